@@ -1,0 +1,50 @@
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+find_package(Threads REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
+add_library(hubel ${sources})
+add_library(hubel::hubel ALIAS hubel)
+hubel_configure(hubel)
+target_compile_features(hubel PUBLIC cxx_std_17)
+target_include_directories(hubel PRIVATE src PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_source_files_properties(src/core/settings.cpp PROPERTIES
+  COMPILE_DEFINITIONS HUBEL_VERSION="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON)
+target_link_libraries(hubel PRIVATE Threads::Threads)
+target_precompile_headers(hubel PRIVATE
+  <algorithm> <array> <cmath> <filesystem> <functional> <map> <memory> <numeric> <optional> <span> <string>
+  <unordered_map> <vector>)
+# Only the innermost loops gain from -O3; elsewhere it costs build time and size.
+target_compile_options(hubel PRIVATE $<$<CONFIG:Release>:-O2> -ffunction-sections -fdata-sections)
+set_source_files_properties(src/core/copy.cpp src/cpu/class_loss.cpp src/cpu/movement.cpp src/cpu/program.cpp
+  src/cpu/reduction.cpp src/image/resize.cpp src/image/preprocess.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+if(BUILD_SHARED_LIBS)
+  target_link_options(hubel PRIVATE -Wl,--gc-sections -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endif()
+
+# One source, built for each instruction set. It is optimised in every build type, so that a
+# program built for debugging still runs its networks at full speed.
+function(hubel_add_routines name)
+  add_library(hubel_${name} OBJECT src/cpu/simd/routines.cpp)
+  hubel_configure(hubel_${name})
+  target_include_directories(hubel_${name} PRIVATE src)
+  target_compile_definitions(hubel_${name} PRIVATE HUBEL_ROUTINES=${name}_routines)
+  target_compile_options(hubel_${name} PRIVATE $<IF:$<BOOL:${HUBEL_SANITIZE}>,-O1,-O3> -ffp-contract=fast
+    -fno-math-errno ${ARGN})
+  target_sources(hubel PRIVATE $<TARGET_OBJECTS:hubel_${name}>)
+endfunction()
+hubel_add_routines(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  hubel_add_routines(avx2 -mavx2 -mfma)
+  hubel_add_routines(avx512 -mavx512f -mavx512dq -mfma)
+endif()
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/hubel)
+write_basic_package_version_file(hubel-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(TARGETS hubel EXPORT hubel-targets)
+install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT hubel-targets NAMESPACE hubel:: DESTINATION ${package_folder})
+install(FILES ${PROJECT_SOURCE_DIR}/cmake/hubel-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/hubel-config-version.cmake
+  DESTINATION ${package_folder})

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+
+#include "core/shape.h"
+
+namespace hubel {
+
+/// A copy between two strided layouts of one shape, prepared once. Strides count elements, and
+/// the source's may be zero or negative.
+class StridedCopy {
+ public:
+  StridedCopy(const Dims& dims, const Dims& to_strides, const Dims& from_strides, DType dtype);
+  void operator()(void* to, const void* from) const;
+
+ private:
+  struct Axis {
+    Index size = 1, to = 0, from = 0;
+  };
+  template <class T>
+  void run(T* to, const T* from) const;
+
+  std::array<Axis, max_rank> outer_;
+  int outer_count_ = 0;
+  Axis rows_, columns_;
+  DType dtype_;
+};
+
+/// Calls `visit` with a zero of the C++ type that `dtype` names.
+template <class Visit>
+decltype(auto) with_type(DType dtype, const Visit& visit) {
+  if (dtype == DType::Float32) return visit(float{});
+  if (dtype == DType::Int64) return visit(std::int64_t{});
+  return visit(std::uint8_t{});
+}
+
+}  // namespace hubel

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+
+namespace hubel {
+
+enum class InstructionSet : std::uint8_t { Avx512, Avx2, Baseline };
+enum class ConvAlgorithm : std::uint8_t { Auto, Direct, Winograd };
+
+InstructionSet instruction_set();
+ConvAlgorithm conv_algorithm();
+/// Differs between any two combinations of settings that call for different plans.
+std::int64_t settings_signature();
+
+}  // namespace hubel

@@ -1,0 +1,126 @@
+// The CPU back end: which kernel runs each primitive, and the optimisers' passes.
+
+#include <numeric>
+#include <unordered_map>
+
+#include "core/settings.h"
+#include "cpu/kernel.h"
+
+namespace hubel {
+namespace cpu {
+namespace {
+
+struct Entry {
+  KernelPointer (*prepare)(const Job&);
+  Fusion fusion = {};
+};
+
+template <Pooling kind, bool adaptive = false>
+KernelPointer pooling(const Job& job) {
+  return prepare_pooling(job, kind, adaptive);
+}
+
+const Entry* find_entry(const Op& op) {
+  constexpr Fusion first_and_output{0b01, true};
+  constexpr Fusion both_inputs{0b11, false};
+  static const std::unordered_map<std::string_view, Entry> entries{
+      {"product", {prepare_product, {0, true}}},
+      {"convolve", {prepare_convolution, first_and_output}},
+      {"convolve_input_grad", {prepare_convolution_input_grad, first_and_output}},
+      {"convolve_weight_grad", {prepare_convolution_weight_grad, both_inputs}},
+      {"perceptron", {prepare_perceptron, first_and_output}},
+      {"perceptron_input_grad", {prepare_perceptron_input_grad, first_and_output}},
+      {"perceptron_weight_grad", {prepare_perceptron_weight_grad, both_inputs}},
+      {"max_pool2d", {pooling<Pooling::Max>, first_and_output}},
+      {"max_pool2d_grad", {pooling<Pooling::MaxGradient>, {0b11, true}}},
+      {"avg_pool2d", {pooling<Pooling::Average>, first_and_output}},
+      {"avg_pool2d_grad", {pooling<Pooling::AverageGradient>, first_and_output}},
+      {"adaptive_avg_pool2d", {pooling<Pooling::Average, true>, first_and_output}},
+      {"adaptive_avg_pool2d_grad", {pooling<Pooling::AverageGradient, true>, first_and_output}},
+      {"reduce_sum", {prepare_sum}},
+      {"reduce_max", {prepare_max}},
+      {"reduce_argmax", {prepare_argmax}},
+      {"class_loss", {prepare_class_loss}},
+      {"class_loss_grad", {prepare_class_loss_grad}},
+      {"cast", {prepare_cast}},
+      {"relayout", {prepare_relayout}},
+      {"permute", {prepare_permute}},
+      {"window", {prepare_window}},
+      {"embed", {prepare_embed}},
+      {"cat", {prepare_cat}},
+      {"random_key", {prepare_random_key}},
+      {"noise", {prepare_noise}},
+  };
+  const auto found = entries.find(op.name);
+  return found == entries.end() ? nullptr : &found->second;
+}
+
+/// Treats arrays as one long one, and calls `visit(part, array, range)` on its pieces in parallel.
+template <class Array, class Length, class Visit>
+void for_each_piece(std::span<const Array> arrays, Index most_parts, const Length& length, const Visit& visit) {
+  Index total = 0;
+  for (const Array& array : arrays) total += length(array);
+  const Index parts = part_count(most_parts, total);
+  parallel_for(parts, [&](Index part) {
+    Range wanted = share(total, parts, part);
+    for (const Array& array : arrays) {
+      // Cuts fall on cache lines, so that no two threads write to one.
+      const auto cut = [&](Index at) { return std::min(round_up(std::max<Index>(at, 0), most_lanes), length(array)); };
+      if (cut(wanted.begin) < cut(wanted.end)) visit(part, array, Range{cut(wanted.begin), cut(wanted.end)});
+      wanted = {wanted.begin - length(array), wanted.end - length(array)};
+    }
+  });
+}
+
+class CpuBackend final : public Backend {
+ public:
+  Fusion fusion(const Op& op) const override {
+    const Entry* const entry = find_entry(op);
+    return entry != nullptr ? entry->fusion : Fusion{};
+  }
+
+  KernelPointer prepare(const Job& job) const override {
+    if (job.anchor == nullptr) return prepare_formulas(job);
+    const Entry* const entry = find_entry(*job.anchor->op);
+    if (entry == nullptr) fail<ErrorKind::Device>(job.anchor->op->name, "the CPU has no kernel for this operation");
+    return entry->prepare(job);
+  }
+
+  double squared_norm(std::span<const std::span<const float>> arrays) const override {
+    std::array<double, most_parts> sums{};
+    for_each_piece(
+        arrays, most_parts, [](std::span<const float> array) { return std::ssize(array); },
+        [&](Index part, std::span<const float> array, Range range) {
+          sums[part] += routines().squared_norm(array.data() + range.begin, range.size());
+        });
+    return std::accumulate(sums.begin(), sums.end(), 0.0);
+  }
+
+  void update(std::span<const Update> updates) const override {
+    for_each_piece(
+        updates, most_parts, [](const Update& update) { return update.count; },
+        [](Index /*part*/, const Update& update, Range range) { routines().update(update, range.begin, range.end); });
+  }
+
+ private:
+  static constexpr Index most_parts = 256;
+};
+
+}  // namespace
+
+const Routines& routines() {
+#if defined(__x86_64__)
+  if (instruction_set() == InstructionSet::Avx512) return avx512_routines;
+  if (instruction_set() == InstructionSet::Avx2) return avx2_routines;
+#endif
+  return baseline_routines;
+}
+
+}  // namespace cpu
+
+const Backend& cpu_backend() {
+  static const cpu::CpuBackend backend;
+  return backend;
+}
+
+}  // namespace hubel

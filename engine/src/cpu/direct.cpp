@@ -1,0 +1,179 @@
+// Any convolution as an implicit matrix product: tables of offsets stand in for an im2col buffer.
+
+#include "core/system.h"
+#include "cpu/convolution.h"
+#include "cpu/multiplier.h"
+#include "hubel/runtime.h"
+
+namespace hubel::cpu {
+namespace {
+
+/// How many positions a block can have while its input fills a quarter of the second cache.
+Index cached_positions(const Pass& pass, Index channels, Index most) {
+  const Index floats = channels * pass.rows.step * pass.columns.step;
+  return std::clamp<Index>(system::level2_cache_bytes() / 4 / Index{sizeof(float)} / floats, 4 * tile_rows, most);
+}
+
+/// For each tap and channel, the offset from a position's input pixel.
+Dims channel_offsets(const Tiling::Phase& phase, Index channels) {
+  Dims offsets;
+  offsets.reserve(phase.offsets.size() * channels);
+  for (const Index tap : phase.offsets) {
+    for (Index c = 0; c < channels; ++c) offsets.push_back(tap + c);
+  }
+  return offsets;
+}
+
+/// Rows are positions and columns are output channels. An item is one panel of a block.
+class DirectKernel final : public FusedKernel {
+ public:
+  DirectKernel(const Job& job, const Pass& pass)
+      : FusedKernel(job),
+        pass_(pass),
+        reader_(Program::reader(job, 0)),
+        weights_(job.anchor->inputs[1]),
+        group_in_(pass.in_channels / pass.groups),
+        group_out_(pass.out_channels / pass.groups),
+        panel_(even_piece(group_out_, simd_.panel, simd_.lanes)),
+        stride_(round_up(panel_, simd_.lanes)),
+        group_panels_(ceil_div(group_out_, panel_)),
+        panels_(pass.groups * group_panels_),
+        tiling_(pass, block_positions(), pass.in_channels, stride_, reader_.is_plain()) {
+    for (const Tiling::Phase& phase : tiling_.phases) {
+      depth_offsets_.push_back(channel_offsets(phase, group_in_));
+      depth_ += std::ssize(depth_offsets_.back());
+    }
+    schedule(job, tiling_.block_count() * panels_, static_cast<Index>(pass.multiplications / 16) + writer_.rows() * writer_.columns(),
+             std::max<Index>(panels_ * depth_ * stride_, 1));
+  }
+
+ private:
+  Index block_positions() const {
+    const Index all = pass_.batch * pass_.rows.positions() * pass_.columns.positions();
+    const Index for_all_threads = ceil_div(all * panels_, 2 * Index{get_num_threads()});
+    const Index most = TUNE(dpos, 192) / (pass_.rows.phase_count() * pass_.columns.phase_count());
+    return cached_positions(pass_, pass_.in_channels, std::max(4 * tile_rows, std::min(most, for_all_threads)));
+  }
+
+  void pack(Buffers buffers, float* packed) const override {
+    parallel_ranges(panels_, panels_ * depth_ * stride_, [&](Range panels) {
+      float* to = packed + panels.begin * depth_ * stride_;
+      for (Index panel = panels.begin; panel < panels.end; ++panel) {
+        for (const Tiling::Phase& phase : tiling_.phases) {
+          for (const Index tap : phase.weights) {
+            pack_tap(simd_, pass_, buffer(buffers, weights_), panel / group_panels_, tap, {0, group_in_},
+                     piece(group_out_, panel_, panel % group_panels_), to, stride_);
+            to += group_in_ * stride_;
+          }
+        }
+      }
+    });
+  }
+
+  void run_part(const Part& part) const override {
+    Evaluator reader(reader_, part.buffers, part.scratch);
+    float* const staging = part.scratch.take(tiling_.in_floats());
+    float* const result = part.scratch.take(tiling_.out_floats());
+    Multiplier multiply(simd_);
+    const auto block_at = [&](Index index) { return tiling_.block(index, {0, pass_.in_channels}, {0, pass_.out_channels}); };
+    for (Index index = part.items.begin / panels_; index * panels_ < part.items.end; ++index) {
+      Tiling::Block block = block_at(index);
+      const float* const input = tiling_.fetch(reader, block, staging);
+      const Range panels = clip(part.items.moved(-index * panels_), panels_);
+      multiply.expect(panels.size(), block.positions, depth_);
+      if ((index + 1) * panels_ < part.items.end) {
+        const Tiling::Block next = block_at(index + 1);
+        multiply.queue(reader, tiling_.in_extent, next.in);
+        multiply.queue(part.writer, tiling_.out_extent, next.out);
+      }
+      for (Index panel = panels.begin; panel < panels.end; ++panel) {
+        const Index group = panel / group_panels_;
+        block.out.channels = piece(group_out_, panel_, panel % group_panels_).moved(group * group_out_);
+        const float* weights = part.packed + panel * depth_ * stride_;
+        for (size_t phase = 0; phase < tiling_.phases.size(); ++phase) {
+          const Dims& depth = depth_offsets_[phase];
+          multiply({input + group * group_in_, tiling_.in_pixels.data(), depth.data(), weights, stride_,
+                    result + tiling_.phases[phase].out_offset, tiling_.out_pixels.data(), block.positions,
+                    block.out.channels.size(), std::ssize(depth), false, {}, {}});
+          weights += std::ssize(depth) * stride_;
+        }
+        write_box(part.writer, tiling_.out_extent, block.out, result, tiling_.out_layout);
+      }
+    }
+  }
+
+  const Pass pass_;
+  const Program reader_;
+  const ValueId weights_;
+  const Index group_in_, group_out_, panel_, stride_, group_panels_, panels_;
+  const Tiling tiling_;
+  std::vector<Dims> depth_offsets_;
+  Index depth_ = 0;
+};
+
+/// Rows are taps and input channels, columns are output channels, and the depth runs over pixels.
+class DirectWeightGrad final : public WeightGradKernel {
+ public:
+  DirectWeightGrad(const Job& job, const Pass& pass)
+      : WeightGradKernel(job, pass, std::max<Index>(most_rows(pass) / pass.taps, 1), most_columns),
+        panel_(even_piece(out_slice_, simd_.panel, simd_.lanes)),
+        stride_(round_up(panel_, simd_.lanes)),
+        tiling_(pass, cached_positions(pass, in_slice_, TUNE(dwpos, 128) * simd_.panel / stride_), in_slice_, stride_, x_.is_plain()),
+        sum_rows_(multiples(pass.taps * in_slice_, stride_)),
+        whole_slice_(channel_offsets(tiling_.phases[0], in_slice_)),
+        last_slice_(channel_offsets(tiling_.phases[0], (group_in_ - 1) % in_slice_ + 1)) {
+    schedule(tiling_.block_count());
+  }
+
+ private:
+  static constexpr Index most_columns = 256;
+  /// A slice's sums fill at most half of the second cache.
+  static Index most_rows(const Pass& pass) {
+    return system::level2_cache_bytes() / 2 / Index{sizeof(float)} / std::clamp<Index>(pass.out_channels / pass.groups, 64, most_columns);
+  }
+
+  void run_task(const Task& task) const override {
+    const Dims& rows = task.in.size() == in_slice_ ? whole_slice_ : last_slice_;
+    const Index panels = ceil_div(task.out.size(), panel_);
+    const Index panel_floats = std::ssize(rows) * stride_;
+    float* const staging = task.scratch.take(tiling_.in_floats());
+    float* const gradient = task.scratch.take(tiling_.out_floats());
+    float* const sums = task.scratch.take(panels * panel_floats);
+    Multiplier multiply(simd_);
+    for (Index index = task.blocks.begin; index < task.blocks.end; ++index) {
+      Tiling::Block block = tiling_.block(index, task.in, task.out);
+      const float* const input = tiling_.fetch(task.x, block, staging);
+      multiply.expect(panels, std::ssize(rows), block.positions);
+      if (index + 1 < task.blocks.end) {
+        const Tiling::Block next = tiling_.block(index + 1, task.in, task.out);
+        multiply.queue(task.x, tiling_.in_extent, next.in);
+        multiply.queue(task.dy, tiling_.out_extent, next.out);
+      }
+      for (Index panel = 0; panel < panels; ++panel) {
+        block.out.channels = piece(task.out.size(), panel_, panel).moved(task.out.begin);
+        read_box(task.dy, tiling_.out_extent, block.out, gradient, tiling_.out_layout);
+        multiply({input, rows.data(), tiling_.in_pixels.data(), gradient, stride_, sums + panel * panel_floats,
+                  sum_rows_.data(), std::ssize(rows), block.out.channels.size(), block.positions, index > task.blocks.begin, {}, {}});
+      }
+    }
+    const Index out_stride = pass_.taps * group_in_;
+    for (Index panel = 0; panel < panels; ++panel) {
+      for (Index tap = 0; tap < pass_.taps; ++tap) {
+        simd_.transpose(task.result + panel * panel_ * out_stride + tap * group_in_, out_stride,
+                        sums + panel * panel_floats + tap * task.in.size() * stride_, stride_, task.in.size(),
+                        piece(task.out.size(), panel_, panel).size());
+      }
+    }
+  }
+
+  const Index panel_, stride_;
+  const Tiling tiling_;
+  const Dims sum_rows_, whole_slice_, last_slice_;
+};
+
+}  // namespace
+
+KernelPointer direct_convolution(const Job& job, const Pass& pass) { return std::make_unique<DirectKernel>(job, pass); }
+KernelPointer direct_weight_grad(const Job& job, const Pass& pass) { return std::make_unique<DirectWeightGrad>(job, pass); }
+
+}  // namespace hubel::cpu

@@ -1,0 +1,86 @@
+#pragma once
+
+// What the CPU's kernels are built on, and the function that prepares each.
+
+#include <functional>
+#include <memory>
+
+#include "cpu/program.h"
+
+namespace hubel::cpu {
+
+using KernelPointer = std::unique_ptr<Kernel>;
+
+template <class T = float>
+T* buffer(Buffers buffers, ValueId value) {
+  return value == no_value ? nullptr : static_cast<T*>(buffers[value]);
+}
+
+/// A kernel that is just a function.
+KernelPointer simple_kernel(std::function<void(Buffers, void* workspace)> body, Index workspace_bytes = 0);
+
+/// A kernel that makes its output in items, and hands each to the job's writer.
+class FusedKernel : public Kernel {
+ public:
+  void run(Buffers buffers, void* workspace) const final;
+
+ protected:
+  explicit FusedKernel(const Job& job);
+
+  /// One thread's turn.
+  struct Part {
+    Range items;
+    Buffers buffers;
+    /// What `pack` made.
+    const float* packed;
+    Scratch& scratch;
+    Evaluator& writer;
+  };
+  virtual void run_part(const Part& part) const = 0;
+  /// Rearranges the weights into the order that `run_part` reads them in.
+  virtual void pack(Buffers /*buffers*/, float* /*packed*/) const {}
+
+  /// Ends a constructor. `work` is the cost of all items, roughly in floats moved. If all of the
+  /// anchor's inputs but the first are constant, they are packed once, here.
+  void schedule(const Job& job, Index items, Index work, Index packed_floats = 0);
+
+  const Routines& simd_ = routines();
+  const Program writer_;
+
+ private:
+  std::vector<Range> parts_;
+  Index packed_floats_ = 0, sum_bytes_ = 0;
+  Buffer packed_once_;
+};
+
+KernelPointer prepare_formulas(const Job& job);
+KernelPointer prepare_product(const Job& job);
+KernelPointer prepare_convolution(const Job& job);
+KernelPointer prepare_convolution_input_grad(const Job& job);
+KernelPointer prepare_convolution_weight_grad(const Job& job);
+KernelPointer prepare_perceptron(const Job& job);
+KernelPointer prepare_perceptron_input_grad(const Job& job);
+KernelPointer prepare_perceptron_weight_grad(const Job& job);
+KernelPointer prepare_pooling(const Job& job, Pooling kind, bool adaptive);
+KernelPointer prepare_sum(const Job& job);
+KernelPointer prepare_max(const Job& job);
+KernelPointer prepare_argmax(const Job& job);
+KernelPointer prepare_class_loss(const Job& job);
+KernelPointer prepare_class_loss_grad(const Job& job);
+KernelPointer prepare_cast(const Job& job);
+KernelPointer prepare_relayout(const Job& job);
+KernelPointer prepare_permute(const Job& job);
+KernelPointer prepare_window(const Job& job);
+KernelPointer prepare_embed(const Job& job);
+KernelPointer prepare_cat(const Job& job);
+KernelPointer prepare_random_key(const Job& job);
+KernelPointer prepare_noise(const Job& job);
+
+/// The length of the longest piece when `count` is cut evenly into pieces of at most `most`, each
+/// but the last a multiple of `unit`.
+inline Index even_piece(Index count, Index most, Index unit = 1) {
+  const Index units = ceil_div(count, unit);
+  return std::min(count, unit * ceil_div(units, ceil_div(units, std::max<Index>(most / unit, 1))));
+}
+
+}  // namespace hubel::cpu

@@ -1,0 +1,124 @@
+// Kernels that move or convert elements.
+
+#include <cmath>
+
+#include "core/copy.h"
+#include "cpu/kernel.h"
+
+namespace hubel::cpu {
+namespace {
+
+/// A strided copy from one of the anchor's inputs into its output. The starts count elements.
+struct Move {
+  Move(const Job& job, size_t input, const Dims& dims, const Dims& to_strides, const Dims& from_strides,
+       Index to_start = 0, Index from_start = 0)
+      : from(job.anchor->inputs[input]),
+        to(job.anchor->outputs[0]),
+        dtype(job.graph->values[to].type.dtype),
+        copy(dims, to_strides, from_strides, dtype),
+        to_bytes(to_start * item_bytes(dtype)),
+        from_bytes(from_start * item_bytes(dtype)) {}
+
+  void operator()(Buffers buffers, void* /*workspace*/) const {
+    copy(buffer<std::byte>(buffers, to) + to_bytes, buffer<std::byte>(buffers, from) + from_bytes);
+  }
+
+  ValueId from, to;
+  DType dtype;
+  StridedCopy copy;
+  Index to_bytes, from_bytes;
+};
+
+const TensorType& input_type(const Job& job) { return job.graph->values[job.anchor->inputs[0]].type; }
+const TensorType& output_type(const Job& job) { return job.graph->values[job.anchor->outputs[0]].type; }
+
+/// The first element and the strides of the lattice that the attributes lay over a tensor.
+std::pair<Index, Dims> lattice_in(const Dims& dims, const Dims& ints) {
+  Dims strides = stored_strides(dims);
+  Index start = 0;
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    start += ints[dims.size() + axis] * strides[axis];
+    strides[axis] *= ints[2 * dims.size() + axis];
+  }
+  return {start, strides};
+}
+
+/// A float that no integer holds, NaN included, converts as 0.
+template <class To, class From>
+To convert(From value) {
+  if constexpr (std::is_floating_point_v<From> && !std::is_floating_point_v<To>) {
+    return std::abs(value) < 0x1p63 ? static_cast<To>(static_cast<std::int64_t>(value)) : 0;
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+}  // namespace
+
+KernelPointer prepare_cast(const Job& job) {
+  return simple_kernel([node = job.anchor, from_type = input_type(job), to_type = output_type(job).dtype](Buffers buffers, void*) {
+    with_type(from_type.dtype, [&]<class From>(From) {
+      with_type(to_type, [&]<class To>(To) {
+        const From* const from = buffer<From>(buffers, node->inputs[0]);
+        To* const to = buffer<To>(buffers, node->outputs[0]);
+        parallel_ranges(from_type.elements(), from_type.elements(), [&](Range range) {
+          std::transform(from + range.begin, from + range.end, to + range.begin, convert<To, From>);
+        });
+      });
+    });
+  });
+}
+
+KernelPointer prepare_relayout(const Job& job) {
+  const bool from_images = input_type(job).dims.size() == 4;
+  const Dims& dims = (from_images ? input_type(job) : output_type(job)).dims;
+  const Dims stored = stored_strides(dims);
+  const Dims row_major = row_major_strides(dims);
+  return simple_kernel(Move(job, 0, dims, from_images ? row_major : stored, from_images ? stored : row_major));
+}
+
+KernelPointer prepare_permute(const Job& job) {
+  const Dims strides = stored_strides(input_type(job).dims);
+  Dims permuted;
+  for (const Index axis : job.anchor->ints) permuted.push_back(strides[axis]);
+  const Dims& dims = output_type(job).dims;
+  return simple_kernel(Move(job, 0, dims, stored_strides(dims), permuted));
+}
+
+KernelPointer prepare_window(const Job& job) {
+  const auto [start, strides] = lattice_in(input_type(job).dims, job.anchor->ints);
+  const Dims& dims = output_type(job).dims;
+  return simple_kernel(Move(job, 0, dims, stored_strides(dims), strides, 0, start));
+}
+
+KernelPointer prepare_embed(const Job& job) {
+  const TensorType& type = output_type(job);
+  const auto [start, strides] = lattice_in(type.dims, job.anchor->ints);
+  const Dims& dims = input_type(job).dims;
+  return simple_kernel([move = Move(job, 0, dims, strides, stored_strides(dims), start),
+                        fill = StridedCopy({type.elements()}, {1}, {0}, type.dtype),
+                        value = job.anchor->reals[0]](Buffers buffers, void* workspace) {
+    with_type(move.dtype, [&]<class T>(T) {
+      const T filler = convert<T>(value);
+      fill(buffers[move.to], &filler);
+    });
+    move(buffers, workspace);
+  });
+}
+
+KernelPointer prepare_cat(const Job& job) {
+  const Dims strides = stored_strides(output_type(job).dims);
+  const int axis = checked_axis("cat", job.anchor->ints[0], std::ssize(strides));
+  std::vector<Move> moves;
+  Index start = 0;
+  for (size_t input = 0; input < job.anchor->inputs.size(); ++input) {
+    const Dims& dims = job.graph->dims(job.anchor->inputs[input]);
+    moves.emplace_back(job, input, dims, strides, stored_strides(dims), start);
+    start += dims[axis] * strides[axis];
+  }
+  return simple_kernel([moves](Buffers buffers, void* workspace) {
+    for (const Move& move : moves) move(buffers, workspace);
+  });
+}
+
+}  // namespace hubel::cpu

@@ -1,0 +1,43 @@
+// Random tensors. Each value depends on the key, its sample and its place in that sample.
+
+#include "core/random.h"
+#include "cpu/kernel.h"
+#include "ops/creation.h"
+
+namespace hubel::cpu {
+
+KernelPointer prepare_random_key(const Job& job) {
+  return simple_kernel([key = job.anchor->outputs[0]](Buffers buffers, void*) {
+    *buffer<std::uint64_t>(buffers, key) = RandomKey::draw().bits();
+  });
+}
+
+KernelPointer prepare_noise(const Job& job) {
+  const Dims& dims = job.graph->dims(job.anchor->outputs[0]);
+  const Index count = element_count(dims);
+  const Index per_sample = dims.empty() ? 1 : count / dims[0];
+  return simple_kernel([=, node = job.anchor](Buffers buffers, void*) {
+    const RandomKey key(*buffer<std::uint64_t>(buffers, node->inputs[0]));
+    float* const out = buffer(buffers, node->outputs[0]);
+    const auto fill = [&](const auto& draw) {
+      parallel_ranges(count, 4 * count, [&](Range range) {
+        for (Index sample = range.begin / per_sample; sample * per_sample < range.end; ++sample) {
+          const RandomKey own = key[sample];
+          const Range within = range.moved(-sample * per_sample);
+          float* const values = out + sample * per_sample;
+          for (Index i = std::max<Index>(within.begin, 0); i < std::min(within.end, per_sample); ++i) values[i] = draw(own[i]);
+        }
+      });
+    };
+    const auto dropped = static_cast<float>(node->reals[0]);
+    // A table, because a branch on a random bit is mispredicted half of the time.
+    const std::array<float, 2> mask{0, dropped < 1 ? 1 / (1 - dropped) : 0};
+    switch (static_cast<Noise>(node->ints[0])) {
+      case Noise::Uniform: return fill([](RandomKey k) { return k.uniform(); });
+      case Noise::Normal: return fill([](RandomKey k) { return k.normal(); });
+      case Noise::Keep: return fill([&](RandomKey k) { return mask[k.uniform() >= dropped ? 1 : 0]; });
+    }
+  });
+}
+
+}  // namespace hubel::cpu

@@ -1,0 +1,139 @@
+// Sums and extremes over any axes, as passes that each remove one run of neighbouring axes.
+
+#include <cmath>
+#include <limits>
+
+#include "cpu/kernel.h"
+
+namespace hubel::cpu {
+namespace {
+
+/// Turns [outer][length][inner] into [outer][pieces][inner].
+struct Stage {
+  Index outer, length, inner, pieces;
+};
+
+constexpr Index strip = 256;
+
+std::vector<Stage> stages_of(const Job& job, bool may_cut) {
+  const Dims dims = in_storage_order(job.graph->dims(job.anchor->inputs[0]));
+  const Dims kept = in_storage_order(job.anchor->ints);
+  std::vector<Stage> stages;
+  Index outer = element_count(dims);
+  Index inner = 1;
+  for (Index axis = std::ssize(dims) - 1; axis >= 0; --axis) {
+    if (dims[axis] == 1) continue;
+    outer /= dims[axis];
+    if (kept[axis] != 1) {
+      inner *= dims[axis];
+    } else if (!stages.empty() && stages.back().inner == inner) {
+      stages.back() = {outer, stages.back().length * dims[axis], inner, 1};
+    } else {
+      stages.push_back({outer, dims[axis], inner, 1});
+    }
+  }
+  if (stages.empty()) stages.push_back({1, 1, inner, 1});
+  // Too few results for all threads: cut the long axis, and combine the pieces afterwards.
+  Stage& first = stages.front();
+  const Index pieces = part_count(first.length, first.length * first.inner);
+  if (may_cut && first.outer * ceil_div(first.inner, strip) < pieces) {
+    first.pieces = pieces;
+    stages.insert(stages.begin() + 1, {first.outer, pieces, first.inner, 1});
+  }
+  return stages;
+}
+
+struct SumRule {
+  using Result = float;
+  static constexpr bool any_order = true;
+  double total = 0;
+  void add(float value, Index /*at*/) { total += value; }
+  void merge(const SumRule& other) { total += other.total; }
+  float result() const { return static_cast<float>(total); }
+};
+
+struct MaxRule {
+  using Result = float;
+  static constexpr bool any_order = true;
+  float best = -std::numeric_limits<float>::infinity();
+  void add(float value, Index /*at*/) { best = value > best || std::isnan(value) ? value : best; }
+  void merge(const MaxRule& other) { add(other.best, 0); }
+  float result() const { return best; }
+};
+
+/// The first NaN, or else the first maximum.
+struct ArgmaxRule {
+  using Result = std::int64_t;
+  static constexpr bool any_order = false;
+  float best = -std::numeric_limits<float>::infinity();
+  Index index = 0;
+  void add(float value, Index at) {
+    if (!(value <= best) && !std::isnan(best)) *this = {value, at};
+  }
+  Index result() const { return index; }
+};
+
+template <class Rule>
+typename Rule::Result reduce_row(const float* in, Range range) {
+  constexpr Index chains = Rule::any_order ? 8 : 1;
+  std::array<Rule, chains> rules;
+  Index i = range.begin;
+  for (; i + chains <= range.end; i += chains) {
+    for (Index chain = 0; chain < chains; ++chain) rules[chain].add(in[i + chain], i);
+  }
+  if constexpr (Rule::any_order) {
+    for (; i < range.end; ++i) rules[0].add(in[i], i);
+    for (Index chain = 1; chain < chains; ++chain) rules[0].merge(rules[chain]);
+  }
+  return rules[0].result();
+}
+
+template <class Rule>
+void run_stage(const Stage& stage, const float* in, typename Rule::Result* out) {
+  const Index strips = ceil_div(stage.inner, strip);
+  parallel_ranges(stage.outer * stage.pieces * strips, stage.outer * stage.length * stage.inner, [&](Range items) {
+    std::array<Rule, strip> rules;
+    for (Index item = items.begin; item < items.end; ++item) {
+      const Range along = share(stage.length, stage.pieces, item / strips % stage.pieces);
+      const Range columns = piece(stage.inner, strip, item % strips);
+      const float* const from = in + item / strips / stage.pieces * stage.length * stage.inner + columns.begin;
+      auto* const to = out + item / strips * stage.inner + columns.begin;
+      if (stage.inner == 1) {
+        *to = reduce_row<Rule>(from, along);
+        continue;
+      }
+      std::fill_n(rules.begin(), columns.size(), Rule());
+      for (Index i = along.begin; i < along.end; ++i) {
+        for (Index c = 0; c < columns.size(); ++c) rules[c].add(from[i * stage.inner + c], i);
+      }
+      for (Index c = 0; c < columns.size(); ++c) to[c] = rules[c].result();
+    }
+  });
+}
+
+template <class Rule>
+KernelPointer prepare_reduction(const Job& job) {
+  using Result = typename Rule::Result;
+  const std::vector<Stage> stages = stages_of(job, Rule::any_order);
+  const auto results = [](const Stage& stage) { return stage.outer * stage.pieces * stage.inner; };
+  Index between = 0;
+  for (size_t i = 0; i + 1 < stages.size(); ++i) between += results(stages[i]);
+  return simple_kernel(
+      [=, node = job.anchor](Buffers buffers, void* workspace) {
+        const void* in = buffers[node->inputs[0]];
+        auto* spare = static_cast<Result*>(workspace);
+        for (size_t i = 0; i + 1 < stages.size(); spare += results(stages[i++])) {
+          run_stage<Rule>(stages[i], static_cast<const float*>(std::exchange(in, spare)), spare);
+        }
+        run_stage<Rule>(stages.back(), static_cast<const float*>(in), buffer<Result>(buffers, node->outputs[0]));
+      },
+      between * Index{sizeof(Result)});
+}
+
+}  // namespace
+
+KernelPointer prepare_sum(const Job& job) { return prepare_reduction<SumRule>(job); }
+KernelPointer prepare_max(const Job& job) { return prepare_reduction<MaxRule>(job); }
+KernelPointer prepare_argmax(const Job& job) { return prepare_reduction<ArgmaxRule>(job); }
+
+}  // namespace hubel::cpu

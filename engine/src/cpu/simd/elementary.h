@@ -1,0 +1,78 @@
+#pragma once
+
+// Elementary functions on vectors, to a few units in the last place.
+
+#include "cpu/simd/vector.h"
+
+namespace hubel::cpu {
+namespace {
+
+/// c0 + c1 x + c2 x² + ...
+template <class... Rest>
+HUBEL_INLINE Vec polynomial(Vec x, float c0, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(c0);
+  } else {
+    return polynomial(x, rest...) * x + c0;
+  }
+}
+
+struct Math {
+  // ln 2 in two parts; the first has few enough digits for exact products.
+  static constexpr float ln2_high = 0.693359375F, ln2_low = -2.12194440e-4F;
+
+  HUBEL_INLINE static Ints is_nan(Vec x) { return x != x; }  // NOLINT(misc-redundant-expression)
+  HUBEL_INLINE static Vec abs(Vec x) { return __builtin_bit_cast(Vec, __builtin_bit_cast(Bits, x) & 0x7fffffff); }
+  HUBEL_INLINE static Vec sqrt(Vec x) { return square_root(x); }
+
+  HUBEL_INLINE static Vec exp(Vec x) {
+    x = splat(-100) > x ? splat(-100) : x;
+    x = splat(100) < x ? splat(100) : x;
+    // Adding 1.5 * 2^23 rounds to an integer, which then stands in the low bits.
+    const Vec rounded = x * 1.44269504F + 0x1.8p23F;
+    const Vec n = rounded - 0x1.8p23F;
+    const Vec r = x - n * ln2_high - n * ln2_low;
+    const Vec series = polynomial(r, 1.0F, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040);
+    // 2^n in two factors, so that the product overflows and underflows by itself.
+    const Bits biased = (__builtin_bit_cast(Bits, rounded) + 254) & 0x1ff;
+    const Bits half = biased >> 1;
+    return series * __builtin_bit_cast(Vec, half << 23) * __builtin_bit_cast(Vec, (biased - half) << 23);
+  }
+
+  /// ln((1 + s) / (1 - s)), for |s| up to 1/3.
+  HUBEL_INLINE static Vec log_of_ratio(Vec s) {
+    return s * polynomial(s * s, 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11, 2.0F / 13);
+  }
+
+  HUBEL_INLINE static Vec log(Vec x) {
+    // x = m 2^n, with m between sqrt(1/2) and sqrt(2).
+    constexpr unsigned root_of_half = 0x3f3504f3;
+    const Bits shifted = __builtin_bit_cast(Bits, x) - root_of_half;
+    const Vec n = __builtin_convertvector(__builtin_bit_cast(Ints, shifted) >> 23, Vec);
+    const Vec m = __builtin_bit_cast(Vec, (shifted & 0x7fffff) + root_of_half);
+    Vec result = n * ln2_high + (log_of_ratio((m - 1) / (m + 1)) + n * ln2_low);
+    result = x < infinity ? result : x;
+    result = x == 0 ? splat(-infinity) : result;
+    return x < 0 ? splat(__builtin_nanf("")) : result;
+  }
+
+  /// For x from 0 to 1.
+  HUBEL_INLINE static Vec log1p(Vec x) { return log_of_ratio(x / (x + 2)); }
+
+  HUBEL_INLINE static Vec tanh(Vec x) {
+    const Vec near_zero = x * polynomial(x * x, 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835);
+    return abs(x) < 0.3F ? near_zero : 1 - 2 / (exp(x + x) + 1);
+  }
+
+  /// By the Chebyshev fit to erfc of Press et al., whose relative error is under 1.2e-7.
+  HUBEL_INLINE static Vec normal_cdf(Vec x) {
+    const Vec t = 1 / (1 + abs(x) * 0.35355339F);
+    const Vec fit = polynomial(t, -1.26551223F, 1.00002368F, 0.37409196F, 0.09678418F, -0.18628806F, 0.27886807F,
+                               -1.13520398F, 1.48851587F, -0.82215223F, 0.17087277F);
+    const Vec tail = 0.5F * t * exp(fit - 0.5F * x * x);
+    return x < 0 ? tail : 1 - tail;
+  }
+};
+
+}  // namespace
+}  // namespace hubel::cpu

@@ -1,0 +1,68 @@
+#pragma once
+
+// The register-blocked matrix product under every convolution and dense layer.
+
+#include "cpu/simd/vector.h"
+
+namespace hubel::cpu {
+namespace {
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int tile_vectors = 4;
+#else
+constexpr int tile_vectors = 2;
+#endif
+
+template <int rows, int vectors>
+[[gnu::noinline]] void multiply_tile(const Product& p, Index top, Index tile) {
+  const float* a[rows];
+  Vec sums[rows][vectors];
+  HUBEL_UNROLL for (int r = 0; r < rows; ++r) {
+    a[r] = p.a + p.a_rows[top + r];
+    HUBEL_UNROLL for (int v = 0; v < vectors; ++v) {
+      sums[r][v] = Vec{};
+      __builtin_prefetch(p.c + p.c_rows[top + r] + v * lanes, 1);
+    }
+  }
+  const float* b = p.b;
+  const char* near = p.near.at + tile * p.depth * p.near.step;
+  const char* far = p.far.at + tile * p.depth * p.far.step;
+  for (const Index *k = p.a_depth, *end = k + p.depth; k != end; ++k, b += p.b_stride) {
+    Vec columns[vectors];
+    HUBEL_UNROLL for (int v = 0; v < vectors; ++v) columns[v] = load(b + v * lanes);
+    __builtin_prefetch(near, 0, 2);
+    __builtin_prefetch(far, 0, 2);
+    near += p.near.step;
+    far += p.far.step;
+    HUBEL_UNROLL for (int r = 0; r < rows; ++r) {
+      const Vec factor = splat(a[r][*k]);
+      HUBEL_UNROLL for (int v = 0; v < vectors; ++v) sums[r][v] += factor * columns[v];
+    }
+  }
+  HUBEL_UNROLL for (int r = 0; r < rows; ++r) {
+    float* const c = p.c + p.c_rows[top + r];
+    HUBEL_UNROLL for (int v = 0; v < vectors; ++v) {
+      store(c + v * lanes, p.accumulate ? sums[r][v] + load(c + v * lanes) : sums[r][v]);
+    }
+  }
+}
+
+template <int vectors = tile_vectors>
+void multiply(const Product& p) {
+  if constexpr (vectors > 1) {
+    if (p.columns <= (vectors - 1) * lanes) return multiply<vectors - 1>(p);
+  }
+  static constexpr void (*by_rows[tile_rows])(const Product&, Index, Index) = {
+      multiply_tile<1, vectors>, multiply_tile<2, vectors>, multiply_tile<3, vectors>,
+      multiply_tile<4, vectors>, multiply_tile<5, vectors>, multiply_tile<6, vectors>};
+  for (Index top = 0, tile = 0; top < p.rows; ++tile) {
+    // The last two tiles share their rows evenly: a very low one would starve the multipliers.
+    const Index left = p.rows - top;
+    const Index rows = left >= 2 * tile_rows ? tile_rows : left > tile_rows ? (left + 1) / 2 : left;
+    by_rows[rows - 1](p, top, tile);
+    top += rows;
+  }
+}
+
+}  // namespace
+}  // namespace hubel::cpu

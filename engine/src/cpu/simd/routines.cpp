@@ -1,0 +1,31 @@
+// Built once for each instruction set, with HUBEL_ROUTINES naming its table.
+
+#include "core/transpose.h"
+#include "cpu/simd/product.h"
+#include "cpu/simd/rowwise.h"
+#include "cpu/simd/windows.h"
+#include "cpu/simd/winograd.h"
+
+namespace hubel::cpu {
+
+#define HUBEL_FORMULA_LOOP(name, operands, costly) apply_formula<Formula::name>,
+
+constinit const Routines HUBEL_ROUTINES{
+    .lanes = lanes,
+    .panel = tile_vectors * lanes,
+    .formula = {HUBEL_FORMULAS(HUBEL_FORMULA_LOOP)},
+    .sum = {sum_columns<SumKind::Plain>, sum_columns<SumKind::Moments>, sum_columns<SumKind::Covariance>},
+    .multiply = multiply<>,
+    .transpose = transpose_block<Vec>,
+    .transform = {transform_tiles<InputRule>, transform_tiles<OutputRule>, transform_tiles<GradientRule>,
+                  transform_tiles<WeightRule>, transform_tiles<WeightGradientRule>},
+    .slide = slide,
+    .correlate = correlate,
+    .pool = {pool_row<Pooling::Max>, pool_row<Pooling::Average>, pool_row<Pooling::MaxGradient>,
+             pool_row<Pooling::AverageGradient>},
+    .softmax = softmax_rows,
+    .squared_norm = squared_norm,
+    .update = update_weights,
+};
+
+}  // namespace hubel::cpu

@@ -1,0 +1,125 @@
+#pragma once
+
+// The innermost loops, which are built once for each instruction set. Everything in this folder
+// keeps clear of the standard library and has internal linkage, so that no shared inline function
+// can come from a build for a wider set.
+//
+// Loads read whole vectors, up to a cache line past the values they need. "Padded" destinations
+// are written in whole vectors too.
+
+#include "graph/update.h"
+#include "ops/formulas.h"
+
+namespace hubel::cpu {
+
+using Index = __INT64_TYPE__;
+
+constexpr Index most_lanes = 16;
+/// The rows of a matrix product's register tile.
+constexpr Index tile_rows = 6;
+
+/// Element (r, c) is at `r * stride + (c & mask)`. A mask of 0 repeats one vector along the row.
+struct Rows {
+  const float* data;
+  Index stride, mask;
+};
+
+struct FormulaCall {
+  Rows in[most_operands];
+  float* out;
+  Index out_stride, rows, columns;
+  float p, q;
+};
+
+/// What is added to each column's two sums: x; x and x²; or g and g (x - mean).
+enum class SumKind : unsigned char { Plain, Moments, Covariance };
+
+struct SumCall {
+  Rows in[3];
+  double *first, *second;
+  Index rows, columns;
+};
+
+/// Memory to prefetch while a product runs. It advances `step` bytes with each step in depth.
+struct Stream {
+  const char* at;
+  Index step;
+};
+
+/// c[c_rows[r] + n] = sum over k of a[a_rows[r] + a_depth[k]] * b[k * b_stride + n], for at most
+/// one panel of columns. `c` is padded. The tables let one routine serve every convolution.
+struct Product {
+  const float* a;
+  const Index *a_rows, *a_depth;
+  const float* b;
+  Index b_stride;
+  float* c;
+  const Index* c_rows;
+  Index rows, columns, depth;
+  bool accumulate;
+  Stream near, far;
+};
+
+/// Where value (row, column) of a tile lies, with its channels side by side.
+struct TileLayout {
+  float* data;
+  Index tile, row, column;
+};
+
+/// Winograd's transforms for F(4x4, 3x3), by the side of the tiles that they take and give.
+enum class Transform : unsigned char { Input6to6, Output6to4, Gradient4to6, Weight3to6, WeightGradient6to3 };
+
+/// Windows that slide over each channel apart. Tap t of pixel p is `in[in_pixels[p] + taps[t]]`.
+struct Slide {
+  const float* in;
+  const Index *in_pixels, *taps;
+  float* out;
+  const Index* out_pixels;
+  Index pixels, tap_count, channels;
+};
+
+/// The part of a pooling window that lies inside the input, along one axis.
+struct Span {
+  Index first, count, step;
+  float reciprocal;
+};
+
+/// One row of pooling windows. The spans count pixels from `in` and from `in_grad`.
+struct PoolRow {
+  const float* in;
+  Index in_row, in_pixel;
+  /// The result or its gradient, and the input's gradient, which is added to. Both are padded.
+  float *out, *in_grad;
+  Index grad_row, padded_channels;
+  Span rows;
+  const Span* columns;
+  Index windows;
+};
+
+enum class Pooling : unsigned char { Max, Average, MaxGradient, AverageGradient };
+
+struct Routines {
+  Index lanes;
+  /// The most columns of one product.
+  Index panel;
+  void (*formula[formula_count])(const FormulaCall&);
+  void (*sum[3])(const SumCall&);
+  void (*multiply)(const Product&);
+  void (*transpose)(float* to, Index to_stride, const float* from, Index from_stride, Index rows, Index columns);
+  /// The destination is padded.
+  void (*transform[5])(const TileLayout& to, const TileLayout& from, Index tiles, Index channels);
+  /// `weights` has a row for each tap and a last one for the bias. `out` is padded.
+  void (*slide)(const Slide&, const float* weights, Index weight_stride);
+  /// Adds the weights' gradients to padded rows laid out alike. `out` holds the result's gradient.
+  void (*correlate)(const Slide&, double* sums, Index sum_stride);
+  void (*pool[4])(const PoolRow&);
+  /// Gives each row's maximum and its sum of exp(x - maximum). If `out` is given, it receives the
+  /// softmax times the row's `scale`.
+  void (*softmax)(const float* in, Index rows, Index columns, float* maxima, float* sums, float* out, const float* scale);
+  double (*squared_norm)(const float* values, Index count);
+  void (*update)(const Update&, Index begin, Index end);
+};
+
+extern const Routines avx512_routines, avx2_routines, baseline_routines;
+
+}  // namespace hubel::cpu

@@ -1,0 +1,138 @@
+#pragma once
+
+// Loops along rows: formulas, sums per column, softmax and the optimisers' updates.
+
+#include "cpu/simd/elementary.h"
+
+namespace hubel::cpu {
+namespace {
+
+template <Formula formula>
+void apply_formula(const FormulaCall& call) {
+  constexpr int count = formula_traits[static_cast<int>(formula)].operands;
+  Rows in[count + 1];
+  HUBEL_UNROLL for (int i = 0; i < count; ++i) in[i] = call.in[i];
+  const Vec p = splat(call.p);
+  const Vec q = splat(call.q);
+  const Index columns = call.columns;
+  const Index out_stride = call.out_stride;
+  float* out = call.out;
+  for (Index left = call.rows; left > 0; --left, out += out_stride) {
+    for (Index c = 0; c < columns; c += lanes) {
+      Vec operands[count + 1];
+      HUBEL_UNROLL for (int i = 0; i < count; ++i) operands[i] = load(in[i].data + (c & in[i].mask));
+      store(out + c, evaluate<formula, Math>(operands, p, q), columns - c);
+    }
+    HUBEL_UNROLL for (int i = 0; i < count; ++i) in[i].data += in[i].stride;
+  }
+}
+
+/// Sums a few rows in single precision, and adds that to the totals in double. Moments are taken
+/// about the first of those rows, so that a large mean cancels before any rounding.
+template <SumKind kind>
+HUBEL_INLINE void sum_some_rows(const SumCall& call, Index top, Index rows, Index c) {
+  const auto at = [&](int input, Index r) {
+    return load(call.in[input].data + (top + r) * call.in[input].stride + (c & call.in[input].mask));
+  };
+  const Ints valid = first_lanes(call.columns - c);
+  Vec centre{};
+  if constexpr (kind != SumKind::Plain) centre = valid ? at(kind == SumKind::Moments ? 0 : 2, 0) : Vec{};
+  Vec first[2]{};
+  Vec second[2]{};
+  const auto add_row = [&](Index r, int chain) {
+    const Vec value = kind == SumKind::Moments ? at(0, r) - centre : at(0, r);
+    first[chain] += value;
+    if constexpr (kind == SumKind::Moments) second[chain] += value * value;
+    if constexpr (kind == SumKind::Covariance) second[chain] += value * (at(1, r) - centre);
+  };
+  for (Index r = 0; r + 1 < rows; r += 2) {
+    add_row(r, 0);
+    add_row(r + 1, 1);
+  }
+  if (rows % 2 != 0) add_row(rows - 1, 0);
+  const Vec linear = valid ? first[0] + first[1] : Vec{};
+  const Vec quadratic = valid ? second[0] + second[1] : Vec{};
+  if constexpr (kind == SumKind::Moments) {
+    HUBEL_UNROLL for (int half = 0; half < 2; ++half) {
+      const Doubles total = widen(centre, half) * static_cast<double>(rows) + widen(linear, half);
+      add_to(call.first + c, half, total);
+      add_to(call.second + c, half, widen(quadratic, half) + widen(centre, half) * (total + widen(linear, half)));
+    }
+  } else {
+    add_to(call.first + c, linear);
+    if constexpr (kind == SumKind::Covariance) add_to(call.second + c, quadratic);
+  }
+}
+
+template <SumKind kind>
+void sum_columns(const SumCall& call) {
+  constexpr Index rows_at_once = 64;
+  for (Index top = 0; top < call.rows; top += rows_at_once) {
+    for (Index c = 0; c < call.columns; c += lanes) sum_some_rows<kind>(call, top, least(rows_at_once, call.rows - top), c);
+  }
+}
+
+inline void softmax_rows(const float* in, Index rows, Index columns, float* maxima, float* sums, float* out, const float* scale) {
+  const auto at = [&](Index r, Index c) { return first_lanes(columns - c) ? load(in + r * columns + c) : splat(-infinity); };
+  const auto larger = [](Vec a, Vec b) { return a > b ? a : b; };
+  // Separate loops let the rows' long dependency chains overlap.
+  for (Index r = 0; r < rows; ++r) {
+    Vec top = at(r, 0);
+    for (Index c = lanes; c < columns; c += lanes) top = larger(top, at(r, c));
+    maxima[r] = fold(top, larger);
+  }
+  for (Index r = 0; r < rows; ++r) {
+    Vec total{};
+    for (Index c = 0; c < columns; c += lanes) {
+      const Vec power = Math::exp(at(r, c) - maxima[r]);
+      total += power;
+      if (out != nullptr) store(out + r * columns + c, power, columns - c);
+    }
+    sums[r] = fold(total, [](Vec a, Vec b) { return a + b; });
+  }
+  for (Index r = 0; out != nullptr && r < rows; ++r) {
+    const float factor = scale[r] / sums[r];
+    for (Index c = 0; c < columns; ++c) out[r * columns + c] *= factor;
+  }
+}
+
+inline double squared_norm(const float* values, Index count) {
+  constexpr Index chains = 4;
+  Doubles totals[chains]{};
+  const auto add = [&](Index chain, Vec x) {
+    HUBEL_UNROLL for (int half = 0; half < 2; ++half) totals[chain + half] += widen(x, half) * widen(x, half);
+  };
+  Index i = 0;
+  for (; i + 2 * lanes <= count; i += 2 * lanes) {
+    add(0, load(values + i));
+    add(2, load(values + i + lanes));
+  }
+  for (; i < count; i += lanes) add(0, first_lanes(count - i) ? load(values + i) : Vec{});
+  const Doubles all = (totals[0] + totals[1]) + (totals[2] + totals[3]);
+  double total = 0;
+  for (int lane = 0; lane < lanes / 2; ++lane) total += all[lane];
+  return total;
+}
+
+inline void update_weights(const Update& settings, Index begin, Index end) {
+  const Update u = settings;
+  for (Index i = begin; i < end; i += lanes) {
+    const Vec weight = load(u.weight + i);
+    const Vec gradient = load(u.gradient + i) * u.gradient_scale + weight * u.decay;
+    Vec direction = gradient;
+    if (u.first_moment != nullptr) {
+      const Vec first = load(u.first_moment + i) * u.first_keep + gradient * u.first_gain;
+      store(u.first_moment + i, first, end - i);
+      direction = u.nesterov ? gradient + first * u.first_keep : first;
+    }
+    if (u.second_moment != nullptr) {
+      const Vec second = load(u.second_moment + i) * u.second_keep + gradient * gradient * u.second_gain;
+      store(u.second_moment + i, second, end - i);
+      direction /= square_root(second) * u.second_scale + u.epsilon;
+    }
+    store(u.weight + i, weight * u.shrink - direction * u.rate, end - i);
+  }
+}
+
+}  // namespace
+}  // namespace hubel::cpu

@@ -1,0 +1,123 @@
+#pragma once
+
+// Windows that slide over each channel apart: depthwise convolution, perceptrons and pooling.
+
+#include "cpu/simd/elementary.h"
+
+namespace hubel::cpu {
+namespace {
+
+template <int pixels>
+HUBEL_INLINE void slide_pixels(const Slide& s, Index first, const float* weights, Index weight_stride) {
+  const float* in[pixels];
+  HUBEL_UNROLL for (int p = 0; p < pixels; ++p) in[p] = s.in + s.in_pixels[first + p];
+  for (Index c = 0; c < s.channels; c += lanes) {
+    Vec sums[pixels];
+    HUBEL_UNROLL for (int p = 0; p < pixels; ++p) sums[p] = load(weights + s.tap_count * weight_stride + c);
+    for (Index t = 0; t < s.tap_count; ++t) {
+      const Vec weight = load(weights + t * weight_stride + c);
+      HUBEL_UNROLL for (int p = 0; p < pixels; ++p) sums[p] += weight * load(in[p] + s.taps[t] + c);
+    }
+    HUBEL_UNROLL for (int p = 0; p < pixels; ++p) store(s.out + s.out_pixels[first + p] + c, sums[p]);
+  }
+}
+
+inline void slide(const Slide& s, const float* weights, Index weight_stride) {
+  constexpr int at_once = 4;
+  Index p = 0;
+  for (; p + at_once <= s.pixels; p += at_once) slide_pixels<at_once>(s, p, weights, weight_stride);
+  for (; p < s.pixels; ++p) slide_pixels<1>(s, p, weights, weight_stride);
+}
+
+template <int taps>
+void correlate_taps(const Slide& s, Index first, double* sums, Index sum_stride) {
+  for (Index c = 0; c < s.channels; c += lanes) {
+    const float* in[taps];
+    HUBEL_UNROLL for (int t = 0; t < taps; ++t) in[t] = s.in + s.taps[first + t] + c;
+    Vec products[taps]{};
+    Vec total{};
+    for (Index p = 0; p < s.pixels; ++p) {
+      const Vec gradient = load(s.out + s.out_pixels[p] + c);
+      total += gradient;
+      HUBEL_UNROLL for (int t = 0; t < taps; ++t) products[t] += gradient * load(in[t] + s.in_pixels[p]);
+    }
+    HUBEL_UNROLL for (int t = 0; t < taps; ++t) add_to(sums + (first + t) * sum_stride + c, products[t]);
+    if (first == 0) add_to(sums + s.tap_count * sum_stride + c, total);
+  }
+}
+
+inline void correlate(const Slide& s, double* sums, Index sum_stride) {
+  Index t = 0;
+  for (; t + 9 <= s.tap_count; t += 9) correlate_taps<9>(s, t, sums, sum_stride);
+  for (; t + 4 <= s.tap_count; t += 4) correlate_taps<4>(s, t, sums, sum_stride);
+  for (; t < s.tap_count; ++t) correlate_taps<1>(s, t, sums, sum_stride);
+}
+
+/// One window's channels. A `side` other than 0 promises a square window of that size.
+template <Pooling kind, int side>
+HUBEL_INLINE void pool_window(const PoolRow& p, const Span& columns, float* out) {
+  const Index height = side != 0 ? side : p.rows.count;
+  const Index width = side != 0 ? side : columns.count;
+  const float share = p.rows.reciprocal * columns.reciprocal;
+  const auto for_each_tap = [&](const auto& visit) {
+    for (Index i = 0; i < height; ++i) {
+      for (Index j = 0; j < width; ++j) {
+        visit(p.rows.first + i * p.rows.step, columns.first + j * columns.step, static_cast<int>(i * width + j));
+      }
+    }
+  };
+  for (Index c = 0; c < p.padded_channels; c += lanes) {
+    const auto input = [&](Index y, Index x) { return load(p.in + y * p.in_row + x * p.in_pixel + c); };
+    const auto add_gradient = [&](Index y, Index x, Vec gradient) {
+      float* const to = p.in_grad + y * p.grad_row + x * p.padded_channels + c;
+      store(to, load(to) + gradient);
+    };
+    if constexpr (kind == Pooling::Average) {
+      // Summing each row apart keeps a large window accurate.
+      Vec total{};
+      for (Index i = 0; i < height; ++i) {
+        Vec row{};
+        for (Index j = 0; j < width; ++j) row += input(p.rows.first + i, columns.first + j);
+        total += row;
+      }
+      store(out + c, total * share);
+    } else if constexpr (kind == Pooling::AverageGradient) {
+      const Vec gradient = load(out + c) * share;
+      for_each_tap([&](Index y, Index x, int) { add_gradient(y, x, gradient); });
+    } else {
+      // As in PyTorch, the winner is the last NaN, or else the first maximum.
+      Vec best = splat(-infinity);
+      Ints winner{};
+      for_each_tap([&](Index y, Index x, int tap) {
+        const Vec value = input(y, x);
+        winner = value > best ? Ints{} + tap : winner;
+        winner = Math::is_nan(value) ? Ints{} + tap : winner;
+        best = value > best ? value : best;
+        best = Math::is_nan(value) ? value : best;
+      });
+      if constexpr (kind == Pooling::Max) {
+        store(out + c, best);
+      } else {
+        const Vec gradient = load(out + c);
+        for_each_tap([&](Index y, Index x, int tap) { add_gradient(y, x, winner == tap ? gradient : Vec{}); });
+      }
+    }
+  }
+}
+
+template <Pooling kind>
+[[gnu::flatten]] void pool_row(const PoolRow& row) {
+  const PoolRow p = row;
+  for (Index window = 0; window < p.windows; ++window) {
+    const Span columns = p.columns[window];
+    float* const out = p.out + window * p.padded_channels;
+    if (p.rows.count == 2 && columns.count == 2) {
+      pool_window<kind, 2>(p, columns, out);
+    } else {
+      pool_window<kind, 0>(p, columns, out);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hubel::cpu

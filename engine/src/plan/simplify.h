@@ -1,0 +1,16 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace hubel {
+
+/// The outputs and the updates' values.
+ValueIds results_of(const Graph& graph);
+
+/// Removes the nodes that no result needs, and reshapes that change nothing.
+void remove_idle_nodes(Graph& graph);
+
+/// Computes at once whatever depends only on outside tensors, which must then never change.
+void fold_constants(Graph& graph);
+
+}  // namespace hubel
