@@ -1,5 +1,6 @@
 #include "graph/recorder.h"
 
+#include <algorithm>
 #include <atomic>
 
 namespace hubel {
@@ -132,7 +133,11 @@ int Recorder::begin_call(int module, const Tensors& inputs) {
   return static_cast<int>(graph_.calls.size()) - 1;
 }
 
-void Recorder::end_call(int call, const Tensors& outputs) {
+void Recorder::end_call(int call, Tensors& outputs) {
+  // A module that returns its input may be replaced by one that does not, so its output is set apart.
+  for (Tensor& output : outputs) {
+    if (std::ranges::count(graph_.calls[call].inputs, value_of(output)) > 0) output = run(identity_op, {output});
+  }
   graph_.calls[call].outputs = values_of(outputs);
   graph_.calls[call].end = static_cast<int>(graph_.nodes.size());
   graph_.calls[call].end_call = static_cast<int>(graph_.calls.size());

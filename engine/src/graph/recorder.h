@@ -37,7 +37,7 @@ class Recorder {
   /// The numbers of the modules whose calls are recorded.
   std::unordered_map<const void*, int> module_numbers;
   int begin_call(int module, const Tensors& inputs);
-  void end_call(int call, const Tensors& outputs);
+  void end_call(int call, Tensors& outputs);
 
  private:
   ValueId value_of(const Tensor& x);

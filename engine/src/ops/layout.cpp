@@ -208,10 +208,11 @@ constexpr Op pad_op{.name = "pad", .arity = {.ints = any_count, .reals = 1}, .ex
 }  // namespace
 
 const Op alias_op{.name = "alias", .arity = {.ints = any_count}, .shape = attribute_shape, .gradient = reshape_gradient};
+const Op identity_op{.name = "identity", .expand = [](const Call& call) { return call.inputs; }};
 const Op detach_op{.name = "detach", .expand = expand_detach};
 
 OpList layout_ops() {
-  return {&reshape_op, &detach_op, &permute_op, &slice_op, &select_op, &broadcast_to_op, &cat_op, &pad_op};
+  return {&identity_op, &reshape_op, &detach_op, &permute_op, &slice_op, &select_op, &broadcast_to_op, &cat_op, &pad_op};
 }
 
 Tensor Tensor::detach() const { return run(detach_op, {*this}); }

@@ -106,7 +106,7 @@ OpList loss_ops();
 
 // What the families use of each other
 
-extern const Op detach_op, cast_op, broadcast_op, affine_op, blend_op, alias_op, channel_sum_op;
+extern const Op identity_op, detach_op, cast_op, broadcast_op, affine_op, blend_op, alias_op, channel_sum_op;
 
 inline Tensor as_float(const Tensor& x) { return x.to(DType::Float32); }
 /// Undoes broadcasting in a gradient.

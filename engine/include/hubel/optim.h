@@ -1,0 +1,86 @@
+#pragma once
+
+// Optimisers. Arguments, defaults and formulas follow PyTorch.
+
+#include <unordered_map>
+#include <utility>
+
+#include "hubel/module.h"
+
+namespace hubel::optim {
+
+/// Parameters that share their settings, which may be changed between steps.
+struct ParamGroup {
+  Tensors params;
+  double lr = 1e-3, weight_decay = 0;
+  /// For SGD.
+  double momentum = 0, dampening = 0;
+  bool nesterov = false;
+  /// For Adam and AdamW.
+  std::pair<double, double> betas{0.9, 0.999};
+  double eps = 1e-8;
+};
+
+class HUBEL_API Optimizer {
+ public:
+  enum class Kind : std::uint8_t { SGD, Adam, AdamW };
+
+  /// The first group's settings are the defaults of later ones.
+  Optimizer(Kind kind, ParamGroup group);
+  Optimizer(Optimizer&&) = default;
+  Optimizer& operator=(Optimizer&&) = default;
+  ~Optimizer() = default;
+
+  /// Adds parameters with the default settings, and gives their group for changing those.
+  ParamGroup& add_param_group(Tensors params);
+  ParamGroup& param_group(std::size_t index = 0);
+  const std::vector<ParamGroup>& param_groups() const { return groups_; }
+  Kind kind() const { return kind_; }
+  /// Throws if a group's setting is out of range.
+  void check() const;
+
+  /// Updates each parameter that has a gradient and requires one, at its own `lr_factor` and
+  /// `decay_factor`. If a gradient is not finite, it throws and changes nothing.
+  void step();
+  void zero_grad();
+
+  /// The groups' settings, and each parameter's moments and step count by its position.
+  NamedTensors state_dict() const;
+  /// Loads everything or nothing.
+  void load_state_dict(const NamedTensors& state);
+
+  /// For `Trainer`: one step with gradients that lie elsewhere, in storage order, times `scale`.
+  void apply(const std::unordered_map<const Tensor::Impl*, const float*>& gradients, double scale);
+
+ private:
+  struct State {
+    Tensor first, second;
+    std::int64_t steps = 0;
+  };
+
+  Kind kind_;
+  ParamGroup defaults_;
+  std::vector<ParamGroup> groups_;
+  std::unordered_map<const Tensor::Impl*, State> states_;
+};
+
+struct SGD : Optimizer {
+  explicit SGD(Tensors params, double lr = 1e-3, double momentum = 0, double dampening = 0, double weight_decay = 0, bool nesterov = false)
+      : Optimizer(Kind::SGD, {std::move(params), lr, weight_decay, momentum, dampening, nesterov}) {}
+};
+
+struct Adam : Optimizer {
+  explicit Adam(Tensors params, double lr = 1e-3, std::pair<double, double> betas = {0.9, 0.999}, double eps = 1e-8, double weight_decay = 0)
+      : Optimizer(Kind::Adam, {std::move(params), lr, weight_decay, 0, 0, false, betas, eps}) {}
+};
+
+struct AdamW : Optimizer {
+  explicit AdamW(Tensors params, double lr = 1e-3, std::pair<double, double> betas = {0.9, 0.999}, double eps = 1e-8, double weight_decay = 1e-2)
+      : Optimizer(Kind::AdamW, {std::move(params), lr, weight_decay, 0, 0, false, betas, eps}) {}
+};
+
+/// Scales the gradients so that their joint L2 norm is at most `max_norm`. Gives the norm before.
+HUBEL_API double clip_grad_norm_(const Tensors& parameters, double max_norm);
+HUBEL_API void clip_grad_value_(const Tensors& parameters, double clip_value);
+
+}  // namespace hubel::optim

@@ -1,0 +1,47 @@
+#pragma once
+
+// The steps of preprocessing, which prediction and training share.
+
+#include <array>
+#include <vector>
+
+#include "core/threads.h"
+#include "hubel/image.h"
+
+namespace hubel {
+
+using Pixels = std::vector<std::uint8_t>;
+
+/// Throws unless the view is well-formed and can be given this many channels.
+void check_image(const ImageView& image, Index channels);
+
+/// The image with the network's channels and size, and no gaps between rows. It lies in `storage`
+/// unless nothing had to change.
+ImageView fit_image(ImageView image, const Preprocess& steps, Index channels, Pixels& storage);
+
+/// Some rows and columns of what scaling the image to `height` by `width` gives, as in Pillow.
+Pixels resize(const ImageView& image, Index height, Index width, Range rows, Range columns, bool bicubic);
+
+template <class T>
+void resize_nearest(const T* from, Index from_height, Index from_width, T* to, Index height, Index width) {
+  Dims columns(width);
+  for (Index x = 0; x < width; ++x) columns[x] = (2 * x + 1) * from_width / (2 * width);
+  for (Index y = 0; y < height; ++y) {
+    const T* const row = from + (2 * y + 1) * from_height / (2 * height) * from_width;
+    for (const Index x : columns) *to++ = row[x];
+  }
+}
+
+/// Turns pixels into the network's floats.
+class Normaliser {
+ public:
+  Normaliser(const Preprocess& steps, Index channels);
+  void operator()(const std::uint8_t* from, Index pixels, float* to) const;
+
+ private:
+  /// The channels' values, repeated to fill many vectors.
+  std::vector<float> scales_, shifts_;
+  Index channels_;
+};
+
+}  // namespace hubel

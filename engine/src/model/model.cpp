@@ -1,0 +1,138 @@
+#include "hubel/model.h"
+
+#include <mutex>
+
+#include "core/archive.h"
+#include "core/system.h"
+#include "graph/recorder.h"
+#include "model/traced_module.h"
+#include "plan/cache.h"
+#include "plan/plan.h"
+
+namespace hubel {
+
+struct Model::Impl {
+  explicit Impl(Blueprint drawn) : blueprint(std::make_shared<const Blueprint>(std::move(drawn))), root(TracedModule::build(blueprint)) {
+    blueprint->preprocess.check();
+    root->eval();
+  }
+
+  Tensors forward(const Tensors& inputs) const {
+    const std::vector<Port>& ports = blueprint->inputs;
+    if (inputs.size() != ports.size()) fail<ErrorKind::Type>("Model", "expected ", ports.size(), " inputs, got ", inputs.size());
+    for (size_t i = 0; i < ports.size(); ++i) {
+      if (inputs[i].dtype() != ports[i].dtype) {
+        fail<ErrorKind::Type>("Model", "expected ", to_string(ports[i].dtype), " values, got ", to_string(inputs[i].dtype()),
+                              inputs[i].dtype() == DType::UInt8 ? "; predict() takes 8-bit images" : "");
+      }
+      require(dims_of(inputs[i]).size() == ports[i].shape.size(), "Model", "expected ", ports[i].shape.size(),
+              " axes, as in shape ", ports[i].shape, ", got ", dims_of(inputs[i]));
+    }
+    const NoGrad no_grad;
+    return root->call(inputs);
+  }
+
+  std::shared_ptr<const Plan> plan_for(const Tensors& inputs) const {
+    PlanKey key;
+    start_key(key, inputs);
+    const std::lock_guard lock(mutex);
+    return plans.find_or_build(key, [&] {
+      Recorder recorder(Recorder::Mode::Concrete);
+      Tensors placeholders;
+      for (const Tensor& x : inputs) placeholders.push_back(recorder.add_input(type_of(x)));
+      auto plan = std::make_shared<const Plan>(recorder.finish(forward(placeholders)), true);
+      require(!plan->has_updates(), "Model", "the module changes its own tensors in evaluation mode, and a model never changes");
+      return plan;
+    });
+  }
+
+  /// Lends `use` an idle workspace, or a new one.
+  template <class Use>
+  auto with_workspace(const Use& use) const {
+    Workspace workspace;
+    if (const std::lock_guard lock(mutex); !idle.empty()) {
+      workspace = std::move(idle.back());
+      idle.pop_back();
+    }
+    auto result = use(workspace);
+    const std::lock_guard lock(mutex);
+    idle.push_back(std::move(workspace));
+    return result;
+  }
+
+  std::shared_ptr<const Blueprint> blueprint;
+  nn::ModulePtr root;
+  mutable std::mutex mutex;
+  mutable PlanCache<Plan> plans;
+  mutable std::vector<Workspace> idle;
+};
+
+Tensors Model::call(const Tensors& inputs) const {
+  if (is_tracing()) return impl_->forward(inputs);
+  const auto plan = impl_->plan_for(inputs);
+  return impl_->with_workspace([&](Workspace& workspace) {
+    plan->run(inputs, workspace);
+    return plan->outputs(workspace);
+  });
+}
+
+Tensor Model::operator()(const Tensor& x) const {
+  require(outputs().size() == 1, "Model", "this model has ", outputs().size(), " outputs; use call()");
+  return call({x}).front();
+}
+
+Profile Model::profile(const Tensors& inputs, int repeats) const {
+  const auto plan = impl_->plan_for(inputs);
+  return impl_->with_workspace([&](Workspace& workspace) {
+    return plan->profile(repeats, [&](std::vector<double>* times) { plan->run(inputs, workspace, times); });
+  });
+}
+
+std::string Model::summary() const {
+  Tensors example;
+  for (const Port& port : inputs()) example.push_back(placeholder({port.dtype, port.shape}));
+  return to_module()->summary(example);
+}
+
+void Model::save(const std::string& path) const { system::write_file_atomically(path, to_bytes()); }
+std::string Model::to_bytes() const { return encode(*impl_->blueprint); }
+nn::ModulePtr Model::to_module() const { return TracedModule::build(impl_->blueprint); }
+
+nn::ModulePtr Model::bare_module(std::int64_t number) const {
+  require(number >= 0 && number < std::ssize(impl_->blueprint->modules), "Model", "has no module ", number);
+  return std::make_shared<TracedModule>(impl_->blueprint, static_cast<int>(number));
+}
+
+std::int64_t Model::number_of(const nn::Module& module) {
+  const auto* const traced = dynamic_cast<const TracedModule*>(&module);
+  return traced != nullptr ? traced->number() : -1;
+}
+
+const std::vector<Port>& Model::inputs() const { return impl_->blueprint->inputs; }
+const std::vector<Port>& Model::outputs() const { return impl_->blueprint->outputs; }
+const Preprocess& Model::preprocess() const { return impl_->blueprint->preprocess; }
+const std::vector<std::string>& Model::classes() const { return impl_->blueprint->classes; }
+
+Model compile(nn::Module& module, const Tensors& example, const Preprocess& preprocess, const std::vector<std::string>& classes) {
+  require(!is_tracing(), "compile", "cannot run inside a module that is being traced");
+  // 8-bit images stand for what the preprocessing makes of them.
+  Tensors inputs = example;
+  if (inputs.size() == 1 && inputs[0].ndim() == 4) {
+    Dims dims = dims_of(inputs[0]);
+    preprocess.check(dims[1]);
+    if (preprocess.height > 0) dims = {dims[0], dims[1], preprocess.height, preprocess.width};
+    if (inputs[0].dtype() == DType::UInt8) inputs[0] = placeholder({DType::Float32, dims});
+  }
+  Blueprint blueprint = draw_blueprint(module, inputs);
+  const Dims& scores = blueprint.outputs[0].shape;
+  require(classes.empty() || (scores.size() >= 2 && std::max<Index>(scores[1], 2) == std::ssize(classes)), "compile", "got ",
+          classes.size(), " class names for an output of shape ", scores);
+  blueprint.preprocess = preprocess;
+  blueprint.classes = classes;
+  return Model(std::make_shared<const Model::Impl>(std::move(blueprint)));
+}
+
+Model load(const std::string& path) { return Model(std::make_shared<const Model::Impl>(decode(read_archive(path, FileKind::Model), path))); }
+Model load_bytes(std::string_view bytes) { return Model(std::make_shared<const Model::Impl>(decode(bytes, "model"))); }
+
+}  // namespace hubel

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "core/shape.h"
+
+namespace hubel::nn {
+
+/// Initial weights of shape (units, height, width), by "auto", "average", "pattern" or "glorot".
+Tensor perceptron_weights(const std::string& init, Index units, Index height, Index width);
+
+}  // namespace hubel::nn

@@ -1,0 +1,206 @@
+#include <bit>
+#include <cmath>
+#include <map>
+#include <unordered_set>
+
+#include "graph/backend.h"
+#include "hubel/optim.h"
+#include "train/gradients.h"
+
+namespace hubel::optim {
+namespace {
+
+bool takes_step(const Tensor& parameter) { return parameter.requires_grad() && parameter.grad().defined(); }
+
+double gradient_norm(const Tensors& parameters) {
+  std::vector<std::span<const float>> arrays;
+  for (const Tensor& parameter : parameters) {
+    if (takes_step(parameter)) arrays.emplace_back(data_of(parameter.grad()), type_of(parameter).elements());
+  }
+  return std::sqrt(cpu_backend().squared_norm(arrays));
+}
+
+float* moment(Tensor& state, const Tensor& parameter) {
+  if (!state.defined()) state = zeros(to_shape(dims_of(parameter)));
+  return mutable_data_of(state);
+}
+
+std::array<double*, 7> real_settings(ParamGroup& group) {
+  return {&group.lr, &group.weight_decay, &group.momentum, &group.dampening, &group.betas.first, &group.betas.second, &group.eps};
+}
+
+}  // namespace
+
+Optimizer::Optimizer(Kind kind, ParamGroup group) : kind_(kind), defaults_(std::move(group)) {
+  add_param_group(std::exchange(defaults_.params, {}));
+  check();
+}
+
+ParamGroup& Optimizer::add_param_group(Tensors params) {
+  require(!params.empty(), "optimizer", "got no parameters");
+  std::unordered_set<const Tensor::Impl*> seen;
+  for (const Tensor& parameter : params) {
+    require(parameter.is_leaf() && parameter.dtype() == DType::Float32, "optimizer", "a parameter must be a float tensor that no operation produced");
+    require(seen.insert(&parameter.impl()).second && !states_.contains(&parameter.impl()), "optimizer", "a parameter of shape ", dims_of(parameter), " is given twice");
+  }
+  for (const Tensor& parameter : params) states_[&parameter.impl()] = {};
+  groups_.push_back(defaults_);
+  groups_.back().params = std::move(params);
+  return groups_.back();
+}
+
+ParamGroup& Optimizer::param_group(std::size_t index) {
+  require(index < groups_.size(), "optimizer", "has no group ", index);
+  return groups_[index];
+}
+
+void Optimizer::check() const {
+  const auto check_range = [](const char* name, double value, double below = std::numeric_limits<double>::infinity()) {
+    if (value >= 0 && value < below) return;
+    fail("optimizer", name, " must be at least 0", std::isinf(below) ? " and finite" : text(" and below ", below), ", got ", value);
+  };
+  for (const ParamGroup& group : groups_) {
+    check_range("lr", group.lr);
+    check_range("weight_decay", group.weight_decay);
+    check_range("momentum", group.momentum);
+    check_range("dampening", group.dampening);
+    check_range("each beta", group.betas.first, 1);
+    check_range("each beta", group.betas.second, 1);
+    require(group.eps >= 1e-37, "optimizer", "eps must be positive, got ", group.eps);
+    require(!group.nesterov || (group.momentum > 0 && group.dampening == 0), "optimizer", "nesterov needs momentum and no dampening");
+  }
+}
+
+void Optimizer::apply(const std::unordered_map<const Tensor::Impl*, const float*>& gradients, double scale) {
+  check();
+  std::vector<Update> updates;
+  std::vector<State*> stepped;
+  for (const ParamGroup& group : groups_) {
+    for (const Tensor& parameter : group.params) {
+      const auto gradient = gradients.find(&parameter.impl());
+      if (gradient == gradients.end()) continue;
+      State& state = *stepped.emplace_back(&states_[&parameter.impl()]);
+      const double rate = group.lr * parameter.lr_factor();
+      const double decay = group.weight_decay * parameter.decay_factor();
+      Update& u = updates.emplace_back();
+      u.weight = mutable_data_of(parameter);
+      u.gradient = gradient->second;
+      u.count = type_of(parameter).elements();
+      u.gradient_scale = static_cast<float>(scale);
+      u.rate = static_cast<float>(rate);
+      if (kind_ == Kind::AdamW) {
+        u.shrink = static_cast<float>(1 - rate * decay);
+      } else {
+        u.decay = static_cast<float>(decay);
+      }
+      if (kind_ != Kind::SGD) {
+        const auto [first, second] = group.betas;
+        u.first_moment = moment(state.first, parameter);
+        u.second_moment = moment(state.second, parameter);
+        u.first_keep = static_cast<float>(first);
+        u.first_gain = static_cast<float>(1 - first);
+        u.second_keep = static_cast<float>(second);
+        u.second_gain = static_cast<float>(1 - second);
+        u.rate = static_cast<float>(rate / (1 - std::pow(first, state.steps + 1)));
+        u.second_scale = static_cast<float>(1 / std::sqrt(1 - std::pow(second, state.steps + 1)));
+        u.epsilon = static_cast<float>(group.eps);
+      } else if (group.momentum != 0) {
+        u.first_gain = static_cast<float>(state.first.defined() ? 1 - group.dampening : 1);
+        u.first_moment = moment(state.first, parameter);
+        u.first_keep = static_cast<float>(group.momentum);
+        u.nesterov = group.nesterov;
+      }
+    }
+  }
+  cpu_backend().update(updates);
+  for (State* state : stepped) ++state->steps;
+}
+
+void Optimizer::step() {
+  require(!is_tracing(), "optimizer", "cannot step inside a module that is being traced");
+  Tensors all;
+  std::unordered_map<const Tensor::Impl*, const float*> gradients;
+  for (const ParamGroup& group : groups_) all.insert(all.end(), group.params.begin(), group.params.end());
+  for (const Tensor& parameter : all) {
+    if (takes_step(parameter)) gradients[&parameter.impl()] = data_of(parameter.grad());
+  }
+  require(std::isfinite(gradient_norm(all)), "optimizer", "a gradient is not finite, so nothing was changed; the learning rate may be too high");
+  apply(gradients, 1);
+}
+
+void Optimizer::zero_grad() {
+  for (ParamGroup& group : groups_) {
+    for (Tensor& parameter : group.params) parameter.set_grad({});
+  }
+}
+
+NamedTensors Optimizer::state_dict() const {
+  NamedTensors state;
+  Index position = 0;
+  for (size_t number = 0; number < groups_.size(); ++number) {
+    ParamGroup group = groups_[number];
+    // Tensors hold no doubles, and a rounded rate would change the run.
+    Dims bits{static_cast<Index>(kind_), std::ssize(group.params), group.nesterov ? 1 : 0};
+    for (const double* value : real_settings(group)) bits.push_back(std::bit_cast<Index>(*value));
+    state.emplace_back(text("group.", number), tensor(bits, {bits.size()}));
+    for (const Tensor& parameter : group.params) {
+      const State& own = states_.at(&parameter.impl());
+      state.emplace_back(text(position, ".step"), tensor(Dims{own.steps}, {}));
+      if (own.first.defined()) state.emplace_back(text(position, ".first_moment"), snapshot(own.first));
+      if (own.second.defined()) state.emplace_back(text(position, ".second_moment"), snapshot(own.second));
+      ++position;
+    }
+  }
+  return state;
+}
+
+void Optimizer::load_state_dict(const NamedTensors& state) {
+  std::map<std::string, Tensor> unused(state.begin(), state.end());
+  const auto take = [&](const std::string& key, const TensorType& type, bool needed) {
+    const auto found = unused.extract(key);
+    require(!found.empty() || !needed, "optimizer", "the state has no '", key, "'; it is another optimiser's");
+    if (found.empty()) return Tensor();
+    require(type_of(found.mapped()) == type, "optimizer", "'", key, "' has shape ", dims_of(found.mapped()), ", expected ", to_string(type.dtype), " ", type.dims);
+    return snapshot(found.mapped());
+  };
+  std::vector<ParamGroup> groups = groups_;
+  std::unordered_map<const Tensor::Impl*, State> states;
+  for (size_t number = 0; number < groups.size(); ++number) {
+    ParamGroup& group = groups[number];
+    const Tensor settings = take(text("group.", number), {DType::Int64, {3 + std::ssize(real_settings(group))}}, true);
+    const auto* bits = data_of<Index>(settings);
+    require(bits[0] == static_cast<Index>(kind_) && bits[1] == std::ssize(group.params), "optimizer", "the state is of another kind of optimiser, or of other parameters");
+    group.nesterov = bits[2] != 0;
+    bits += 3;
+    for (double* value : real_settings(group)) *value = std::bit_cast<double>(*bits++);
+    for (const Tensor& parameter : group.params) {
+      const size_t position = states.size();
+      const Index steps = *data_of<Index>(take(text(position, ".step"), {DType::Int64, {}}, true));
+      require(steps >= 0 && steps < max_elements, "optimizer", "the state has a step count of ", steps);
+      states[&parameter.impl()] = {take(text(position, ".first_moment"), type_of(parameter), false),
+                                   take(text(position, ".second_moment"), type_of(parameter), false), steps};
+    }
+  }
+  if (!unused.empty()) fail("optimizer", "the state has an unexpected '", unused.begin()->first, "'; it is another optimiser's");
+  std::ranges::copy(groups, groups_.begin());
+  states_ = std::move(states);
+}
+
+double clip_grad_norm_(const Tensors& parameters, double max_norm) {
+  require(max_norm > 0, "clip_grad_norm_", "max_norm must be positive, got ", max_norm);
+  const double norm = gradient_norm(parameters);
+  const double scale = clip_scale(norm, max_norm);
+  for (Tensor parameter : parameters) {
+    if (scale < 1 && takes_step(parameter)) parameter.set_grad(parameter.grad() * scale);
+  }
+  return norm;
+}
+
+void clip_grad_value_(const Tensors& parameters, double clip_value) {
+  require(clip_value > 0, "clip_grad_value_", "clip_value must be positive, got ", clip_value);
+  for (Tensor parameter : parameters) {
+    if (takes_step(parameter)) parameter.set_grad(clamp(parameter.grad(), -clip_value, clip_value));
+  }
+}
+
+}  // namespace hubel::optim
