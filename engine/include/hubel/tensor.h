@@ -67,6 +67,10 @@ class HUBEL_API Tensor {
   void set_lr_factor(double factor);
   void set_decay_factor(double factor);
 
+  /// What a module has registered it as, if anything.
+  enum class Role : std::uint8_t { Value, Parameter, Buffer };
+  Role role() const;
+
   /// The engine's own view. Throws if the tensor is undefined.
   Impl& impl() const;
 

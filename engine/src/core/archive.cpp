@@ -92,7 +92,7 @@ void Archive::check(bool condition, const char* problem) const { require(conditi
 
 void Archive::bytes(void* data, Index count) {
   if (!reading_) {
-    written_.append(static_cast<const char*>(data), count);
+    written_.append(static_cast<const char*>(data), std::max<Index>(count, 0));
     return;
   }
   check(count <= std::ssize(unread_), "a record runs past its end");
@@ -107,7 +107,7 @@ void Archive::field(std::string& words) {
   words.resize(count);
   bytes(words.data(), count);
   std::array<char, 8> gap{};
-  bytes(gap.data(), round_up(count, 8) - count);
+  bytes(gap.data(), -count & 7);
 }
 
 void Archive::field(Tensor& values) {

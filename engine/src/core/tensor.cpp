@@ -97,6 +97,7 @@ double Tensor::item() const {
   });
 }
 
+Tensor::Role Tensor::role() const { return impl().role; }
 double Tensor::lr_factor() const { return impl().lr_factor; }
 double Tensor::decay_factor() const { return impl().decay_factor; }
 void Tensor::set_lr_factor(double factor) { impl().lr_factor = checked_factor("lr_factor", factor); }

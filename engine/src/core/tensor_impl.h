@@ -18,6 +18,7 @@ struct Tensor::Impl {
   std::uint32_t trace = 0;
   int value = -1;
 
+  Role role = Role::Value;
   bool requires_grad = false;
   std::shared_ptr<GradNode> producer;
   Tensor grad;

@@ -98,6 +98,7 @@ Tensor Module::register_tensor(const std::string& name, Tensor value, bool is_pa
   check_name(name);
   require(value.is_leaf(), name, "an operation produced this tensor; use detach()");
   raw_data(value);
+  value.impl().role = is_parameter ? Tensor::Role::Parameter : Tensor::Role::Buffer;
   std::erase_if(children_, [&](const auto& child) { return child.first == name; });
   auto entry = std::ranges::find(tensors_, name, &Entry::name);
   if (entry == tensors_.end()) entry = tensors_.emplace(entry);

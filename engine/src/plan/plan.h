@@ -31,6 +31,9 @@ class Plan {
  public:
   /// `constant_sources` promises that the graph's outside tensors never change.
   Plan(Graph graph, bool constant_sources);
+  // Its kernels point into its graph.
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
 
   /// The inputs must have the types that the graph was recorded with. If `milliseconds` is given,
   /// each kernel's time is appended to it.

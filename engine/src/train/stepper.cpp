@@ -61,7 +61,7 @@ std::shared_ptr<const Stepper::Compiled> Stepper::compile(const Dataset& batch, 
     results.push_back(sum(counted * eq(argmax(values[0], 1), targets)));
     results.push_back(sum(counted));
   }
-  return std::make_shared<const Compiled>(Compiled{Plan(recorder.finish(results), false), parameters, has_labels});
+  return std::make_shared<const Compiled>(recorder.finish(results), parameters, has_labels);
 }
 
 std::shared_ptr<const Stepper::Compiled> Stepper::compiled_for(const Dataset& batch, bool trains) {

@@ -23,10 +23,11 @@ class Stepper {
 
  private:
   struct Compiled {
-    Plan plan;
+ Compiled(Graph graph, Tensors trained, bool labelled) : plan(std::move(graph), false), parameters(std::move(trained)), has_labels(labelled) {}
+ Plan plan;
     /// The plan's outputs are the loss, then the gradients of these or else the predicted labels.
     Tensors parameters;
-    bool has_labels = false;
+    bool has_labels;
   };
 
   std::shared_ptr<const Compiled> compiled_for(const Dataset& batch, bool trains);

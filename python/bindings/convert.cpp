@@ -1,0 +1,144 @@
+#include "convert.h"
+
+#include <algorithm>
+
+namespace hubel::python {
+namespace {
+
+class BufferView {
+ public:
+  BufferView(nb::handle object, int flags) : valid_(PyObject_CheckBuffer(object.ptr()) != 0 && PyObject_GetBuffer(object.ptr(), &view_, flags) == 0) {
+    if (!valid_) PyErr_Clear();
+  }
+  BufferView(const BufferView&) = delete;
+  BufferView& operator=(const BufferView&) = delete;
+  ~BufferView() {
+    if (valid_) PyBuffer_Release(&view_);
+  }
+
+  void* data() const { return view_.buf; }
+
+  /// A copy, if the memory holds aligned values of one of the engine's types.
+  Tensor to_tensor() const {
+    const std::string_view format = valid_ && view_.format != nullptr ? view_.format : "";
+    const bool is_int64 = (format == "l" || format == "q") && view_.itemsize == 8;
+    if (format != "f" && format != "B" && !is_int64) return {};
+    if (reinterpret_cast<std::uintptr_t>(view_.buf) % view_.itemsize != 0) return {};
+    std::vector<std::int64_t> strides;
+    for (int axis = 0; axis < view_.ndim && view_.strides != nullptr; ++axis) {
+      if (view_.strides[axis] % view_.itemsize != 0) return {};
+      strides.push_back(view_.strides[axis] / view_.itemsize);
+    }
+    const DType dtype = is_int64 ? DType::Int64 : format == "f" ? DType::Float32 : DType::UInt8;
+    return released([&] { return tensor(view_.buf, dtype, Shape(view_.shape, view_.shape + view_.ndim), strides); });
+  }
+
+ private:
+  Py_buffer view_{};
+  bool valid_;
+};
+
+bool is_integer(nb::handle value) {
+  return PyLong_Check(value.ptr()) || (PyIndex_Check(value.ptr()) != 0 && PySequence_Check(value.ptr()) == 0);
+}
+
+}  // namespace
+
+void refuse(const char* expected, nb::handle value) {
+  throw Error(ErrorKind::Type, std::string("expected ") + expected + ", got " + nb::inst_name(value).c_str());
+}
+
+template <>
+Tensor convert(nb::handle value) {
+  if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value);
+  if (value.is_none()) return {};
+  if (nb::isinstance<Size>(value)) return Operand(nb::cast<Size>(value)).tensor;
+  if (Tensor copy = BufferView(value, PyBUF_RECORDS_RO).to_tensor(); copy.defined()) return copy;
+  return BufferView(nb::module_::import_("hubel._arrays").attr("engine_array")(value), PyBUF_RECORDS_RO).to_tensor();
+}
+
+template <>
+Tensors convert(nb::handle value) {
+  if (nb::isinstance<Tensor>(value) || PyObject_CheckBuffer(value.ptr()) != 0) refuse("a list of tensors", value);
+  Tensors tensors;
+  for (const nb::handle item : value) tensors.push_back(convert<Tensor>(item));
+  return tensors;
+}
+
+template <>
+Operand convert(nb::handle value) {
+  if (PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr())) return nb::cast<double>(value);
+  return convert<Tensor>(value);
+}
+
+template <>
+Size convert(nb::handle value) {
+  if (nb::isinstance<Size>(value)) return nb::cast<Size>(value);
+  if (!is_integer(value)) refuse("an integer", value);
+  const Py_ssize_t number = PyNumber_AsSsize_t(value.ptr(), PyExc_ValueError);
+  if (number == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+  return number;
+}
+
+template <>
+Shape convert(nb::handle value) {
+  if (is_integer(value)) return {convert<Size>(value)};
+  if (PySequence_Check(value.ptr()) == 0) refuse("an integer or a sequence of integers", value);
+  Shape shape;
+  for (const nb::handle item : value) shape.push_back(convert<Size>(item));
+  return shape;
+}
+
+template <>
+Axes convert(nb::handle value) {
+  Axes axes;
+  for (const Size axis : value.is_none() ? Shape() : convert<Shape>(value)) axes.push_back(static_cast<int>(std::clamp<std::int64_t>(axis, -1000, 1000)));
+  return axes;
+}
+
+template <>
+Pair convert(nb::handle value) {
+  const Shape sizes = convert<Shape>(value);
+  if (sizes.empty() || sizes.size() > 2) throw Error(ErrorKind::Value, std::string("expected one number or (height, width), got ") + nb::repr(value).c_str());
+  return {sizes.front(), sizes.back()};
+}
+
+Padding to_padding(const PaddingArgument& padding, Pair kernel_size, Pair stride, Pair dilation) {
+  if (!nb::isinstance<nb::str>(padding.value)) return convert<Pair>(padding.value);
+  const auto name = nb::cast<std::string>(padding.value);
+  if (name == "valid") return 0;
+  if (name != "same") throw Error(ErrorKind::Value, "padding must be numbers, 'same' or 'valid', got '" + name + "'");
+  if (stride.height != 1 || stride.width != 1) throw Error(ErrorKind::Value, "padding='same' needs a stride of 1");
+  return Padding::same(kernel_size, dilation);
+}
+
+Array to_numpy(const Tensor& x) {
+  nb::list shape;
+  for (const Size size : x.shape()) shape.append(size.example());
+  const nb::object array = nb::module_::import_("numpy").attr("empty")(shape, to_string(x.dtype()));
+  const BufferView view(array, PyBUF_CONTIG);
+  released([&] { x.read(view.data()); });
+  return {array};
+}
+
+nb::object to_python(Size size) { return size.symbolic() ? nb::cast(size) : nb::int_(size.example()); }
+
+std::string to_path(nb::handle path) {
+  PyObject* encoded = nullptr;
+  if (PyUnicode_FSConverter(path.ptr(), static_cast<void*>(&encoded)) == 0) throw nb::python_error();
+  return nb::steal<nb::bytes>(encoded).c_str();
+}
+
+nb::dict to_dict(const NamedTensors& tensors) {
+  nb::dict result;
+  for (const auto& [name, tensor] : tensors) result[nb::str(name.c_str())] = tensor;
+  return result;
+}
+
+NamedTensors to_named_tensors(nb::handle mapping) {
+  NamedTensors tensors;
+  for (const nb::handle item : mapping.attr("items")()) tensors.emplace_back(nb::str(item[0]).c_str(), convert<Tensor>(item[1]));
+  return tensors;
+}
+
+}  // namespace hubel::python

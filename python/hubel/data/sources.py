@@ -1,0 +1,50 @@
+"""Finding a public data set's files in a folder, or downloading them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+Folder = str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a data set is published: an address, and each file's checksum."""
+
+    name: str
+    address: str
+    checksums: Mapping[str, str]
+
+    def folder(self, root: Folder) -> Path:
+        """`root`, or else this set's folder in HUBEL_DATA or in the user's cache."""
+        if root is not None:
+            return Path(root).expanduser()
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hubel"
+        return Path(os.environ.get("HUBEL_DATA") or cache) / self.name
+
+    def fetch(self, folder: Path, file: str, download: bool) -> Path:
+        """The published file in `folder`, downloaded and checked if it is not there."""
+        path = folder / file
+        if path.is_file():
+            return path
+        advice = f"Get {', '.join(self.checksums)} from {self.address} and put {'it' if len(self.checksums) == 1 else 'them'} in {folder}"
+        if not download:
+            raise FileNotFoundError(f"{self.name} is not in {folder}. {advice}")
+        import pooch
+
+        try:
+            pooch.retrieve(self.address + file, self.checksums[file], file, folder)
+        except ValueError as error:
+            raise OSError(f"the download of {file} has the wrong checksum, and was thrown away. {advice}") from error
+        except OSError as error:
+            raise OSError(f"cannot download {self.name} ({type(error).__name__}). {advice}") from error
+        return path
+
+
+def find_file(folder: Path, subfolders: Sequence[str], names: Sequence[str]) -> Path | None:
+    """The first of `names` that is in `folder` or in one of its `subfolders`."""
+    paths = (folder / subfolder / name for subfolder in ("", *subfolders) for name in names)
+    return next((path for path in paths if path.is_file()), None)

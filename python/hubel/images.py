@@ -1,0 +1,80 @@
+"""Image files and arrays, as the 8-bit pixels that the engine takes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+Pixels = NDArray[np.uint8]
+
+
+def read_image(path: str | os.PathLike[str]) -> Pixels:
+    """An image file as upright grey (H, W, 1) or colour (H, W, 3) pixels."""
+    with open(path, "rb") as file:
+        try:
+            return _pixels(Image.open(file))
+        except Image.UnidentifiedImageError:
+            raise ValueError(f"'{os.fspath(path)}' is not an image in a format that Pillow reads") from None
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            raise ValueError(f"cannot read the image '{os.fspath(path)}': {error}") from error
+
+
+def _pixels(image: Image.Image) -> Pixels:
+    image = ImageOps.exif_transpose(image) or image
+    if image.mode == "F":
+        raise ValueError("its pixels are floats, whose range is unknown")
+    if image.mode.startswith("I"):
+        return _from_16_bits(np.asarray(image))[..., None]
+    if image.mode in ("1", "L", "LA"):
+        return np.asarray(image.convert("L"))[..., None]
+    return np.asarray(image.convert("RGBA" if image.mode in ("P", "PA") else "RGB"))[..., :3]
+
+
+def _from_16_bits(values: NDArray[Any]) -> Pixels:
+    if values.size and (values.min() < 0 or values.max() > 65535):
+        raise ValueError("its pixels go past 16 bits, so their range is unknown")
+    return ((values.astype(np.uint32) + 128) // 257).astype(np.uint8)
+
+
+def _split_array(array: NDArray[Any], channels: int) -> Iterator[Pixels]:
+    if array.dtype.kind != "u" or array.dtype.itemsize > 2:
+        raise TypeError(f"expected 8-bit or 16-bit pixels, got {array.dtype.name}; call the model itself on floats")
+    if array.ndim not in (2, 3, 4):
+        raise ValueError(f"expected an image or a batch of images, got shape {array.shape}")
+    pixels = array if array.dtype.itemsize == 1 else _from_16_bits(array)
+    counts = (1, 2, 3, 4, channels)
+    if pixels.ndim == 2:
+        yield pixels[..., None]
+    elif pixels.ndim == 4:
+        if pixels.shape[3] not in counts and pixels.shape[1] in counts:
+            pixels = pixels.transpose(0, 2, 3, 1)
+        yield from pixels
+    elif pixels.shape[2] in counts:
+        yield pixels
+    elif pixels.shape[0] == channels:
+        yield pixels.transpose(1, 2, 0)
+    else:
+        yield from pixels[..., None]
+
+
+def as_arrays(images: Any, channels: int) -> Iterator[Pixels]:
+    """Each image in a path, a Pillow image, an array or a list of those, as contiguous (H, W, C) pixels.
+
+    Arrays may have their channels last or first, and grey ones may have none.
+    """
+    if isinstance(images, str | os.PathLike):
+        found: Iterable[Pixels] = [read_image(images)]
+    elif isinstance(images, Image.Image):
+        found = [_pixels(images)]
+    elif hasattr(images, "__array__"):
+        found = _split_array(np.asarray(images), channels)
+    elif isinstance(images, Iterable) and not isinstance(images, bytes):
+        found = (pixels for item in images for pixels in as_arrays(item, channels))
+    else:
+        raise TypeError(f"expected paths, Pillow images or arrays, got {type(images).__name__}")
+    return map(np.ascontiguousarray, found)

@@ -1,0 +1,36 @@
+"""What lets the engine call a forward pass that is written in Python."""
+
+from __future__ import annotations
+
+import pickle
+import random
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from hubel._core import Tensor
+
+Rebuild = Callable[[Iterator[Tensor]], Any]
+
+
+def flatten(value: Any, tensors: list[Tensor]) -> Rebuild:
+    """Append the tensors in nested tuples, lists and dicts. Give what builds the same nest round others."""
+    if isinstance(value, Tensor):
+        tensors.append(value)
+        return next
+    if isinstance(value, dict):
+        entries = {key: flatten(item, tensors) for key, item in value.items()}
+        return lambda others: {key: rebuild(others) for key, rebuild in entries.items()}
+    if isinstance(value, tuple | list):
+        items = [flatten(item, tensors) for item in value]
+        make = getattr(value, "_make", type(value))
+        return lambda others: make([rebuild(others) for rebuild in items])
+    return lambda _: value
+
+
+def outside_random_state(attributes: Iterable[Any]) -> bytes:
+    """The state of Python's and NumPy's generators, among them those in `attributes`."""
+    kinds = (random.Random, np.random.Generator, np.random.RandomState)
+    own = [value for value in attributes if isinstance(value, kinds) and not isinstance(value, random.SystemRandom)]
+    return pickle.dumps((random.getstate(), np.random.get_state(), own))

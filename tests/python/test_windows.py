@@ -1,0 +1,126 @@
+"""Convolution, perceptrons and pooling against PyTorch, on drawn shapes and every instruction set."""
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from oracle import check, normal
+
+import hubel as hb
+
+pytestmark = pytest.mark.usefixtures("instruction_set")
+generators = st.integers(0, 2**32).map(np.random.default_rng)
+threads = st.sampled_from([1, 2, 3, 7])
+channels = st.sampled_from([1, 2, 3, 8, 15, 17, 33, 70])
+
+
+def pairs(least, most):
+    return st.tuples(st.integers(least, most), st.integers(least, most))
+
+
+def fits(sides, kernel, padding, dilation=(1, 1)):
+    return all(s + 2 * p >= d * (k - 1) + 1 for s, k, p, d in zip(sides, kernel, padding, dilation, strict=True))
+
+
+def check_convolution(rng, shape, maps, kernel, **settings):
+    weight = normal(rng, maps, shape[1] // settings.get("groups", 1), *kernel) + 0.2
+    check(lambda f, *tensors: f.conv2d(*tensors, **settings), normal(rng, *shape) + 0.2, weight, normal(rng, maps))
+
+
+@given(st.integers(1, 4), channels, channels, pairs(1, 19), pairs(1, 5), pairs(1, 3), pairs(0, 3), pairs(1, 2), st.sampled_from([1, 1, 2, 3]), threads, generators)
+def test_convolution(batch, inputs, maps, sides, kernel, stride, padding, dilation, groups, count, rng):
+    assume(fits(sides, kernel, padding, dilation))
+    hb.set_num_threads(count)
+    check_convolution(rng, (batch, inputs * groups, *sides), maps * groups, kernel, stride=stride, padding=padding, dilation=dilation, groups=groups)
+
+
+@given(st.integers(1, 4), channels, pairs(1, 30), pairs(1, 5), pairs(1, 3), pairs(0, 3), pairs(1, 2), threads, generators)
+def test_depthwise_convolution(batch, maps, sides, kernel, stride, padding, dilation, count, rng):
+    assume(fits(sides, kernel, padding, dilation))
+    hb.set_num_threads(count)
+    check_convolution(rng, (batch, maps, *sides), maps, kernel, stride=stride, padding=padding, dilation=dilation, groups=maps)
+
+
+@pytest.mark.parametrize("algorithm", ["direct", "winograd"])
+@given(st.integers(1, 5), channels, channels, pairs(1, 25), pairs(0, 3), threads, generators)
+def test_both_algorithms_for_3x3(algorithm, batch, inputs, maps, sides, padding, count, rng):
+    assume(fits(sides, (3, 3), padding))
+    hb.set_num_threads(count)
+    hb.set_conv_algorithm(algorithm)
+    check_convolution(rng, (batch, inputs, *sides), maps, (3, 3), padding=padding)
+
+
+@pytest.mark.parametrize(
+    ("shape", "maps", "kernel", "settings"),
+    [
+        ((2, 300, 9, 9), 280, 3, {"padding": 1}),
+        ((20, 64, 16, 16), 96, 3, {"padding": 1}),
+        ((1, 16, 10, 530), 16, 3, {"padding": 1}),
+        ((2, 3, 70, 410), 20, 7, {"padding": 3, "stride": 2}),
+        ((3, 600, 7, 7), 300, 1, {}),
+        ((2, 130, 15, 15), 270, 3, {"stride": 2}),
+        ((2, 24, 30, 30), 24, 3, {"padding": 12, "dilation": 12}),
+        ((2, 8, 33, 33), 8, 2, {"stride": 40}),
+        ((2, 520, 9, 9), 520, 3, {"padding": 1, "groups": 520}),
+        ((1, 4, 12, 700), 4, 5, {"groups": 4}),
+        ((2, 5, 9, 9), 10, 4, {"padding": "same", "groups": 5}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+def test_convolutions_with_many_blocks(shape, maps, kernel, settings, rng):
+    check_convolution(rng, shape, maps, (kernel, kernel), **settings)
+
+
+@pytest.mark.parametrize(("algorithm", "expected"), [("auto", "winograd"), ("direct", "direct"), ("winograd", "winograd")])
+def test_the_switch_picks_the_algorithm_of_all_three_passes(algorithm, expected, rng):
+    hb.set_conv_algorithm(algorithm)
+    net = hb.nn.Sequential(hb.nn.Conv2d(32, 32, 3, padding=1), hb.nn.Conv2d(32, 32, 3, padding=1))
+    x = normal(rng, 8, 32, 16, 16)
+    table = str(hb.Trainer(net, hb.optim.SGD(net.parameters()), hb.nn.MSELoss()).profile(x, x, repeats=1))
+    for name in ("convolve", "convolve_input_grad", "convolve_weight_grad"):
+        assert f"{name}[{expected}]" in table
+
+
+@given(st.integers(1, 4), channels, pairs(1, 30), pairs(1, 4), pairs(1, 4), pairs(0, 2), st.sampled_from([1, 4, 9, 16]), st.booleans(), threads, generators)
+def test_perceptron(batch, maps, sides, window, stride, padding, units, bias, count, rng):
+    assume(fits(sides, window, padding))
+    hb.set_num_threads(count)
+    arrays = [normal(rng, batch, maps, *sides) + 1, normal(rng, units, *window) + 1, normal(rng, units)]
+    check(lambda f, *tensors: f.perceptron(*tensors, stride=stride, padding=padding), *arrays[: 2 + bias])
+
+
+@pytest.mark.parametrize("kind", ["max", "average"])
+@given(st.integers(1, 3), channels, pairs(1, 40), pairs(1, 5), pairs(1, 4), pairs(0, 2), st.booleans(), st.booleans(), threads, generators)
+def test_pooling(kind, batch, maps, sides, kernel, stride, padding, ceil_mode, option, count, rng):
+    padding = tuple(min(p, k // 2) for p, k in zip(padding, kernel, strict=True))
+    dilation = (2, 3) if option and kind == "max" and min(sides) >= 3 else (1, 1)
+    assume(fits(sides, kernel, padding, dilation))
+    hb.set_num_threads(count)
+    # Few distinct values make ties, which go to the first maximum.
+    x = rng.integers(1, 6, (batch, maps, *sides)).astype(np.float32)
+    if kind == "max":
+        check(lambda f, x: f.max_pool2d(x * 2, kernel, stride, padding, dilation, ceil_mode), x)
+    else:
+        check(lambda f, x: f.avg_pool2d(x * 2, kernel, stride, padding, ceil_mode, option), x)
+
+
+@given(st.integers(1, 3), channels, pairs(1, 40), pairs(1, 12), generators)
+def test_adaptive_average_pooling(batch, maps, sides, output, rng):
+    check(lambda f, x: f.adaptive_avg_pool2d(x, output), normal(rng, batch, maps, *sides) + 1)
+
+
+@pytest.mark.parametrize("shape", [(2, 300, 23, 70), (1, 3, 300, 301)])
+def test_pooling_with_many_bands(shape, rng):
+    x = normal(rng, *shape)
+    check(lambda f, x: f.max_pool2d(x, 3, 2, 1) + f.avg_pool2d(x, 2, ceil_mode=True) + f.adaptive_avg_pool2d(x, 1), x)
+    check(lambda f, x: f.max_pool2d(x, 3, 1, 1, 4), x)
+
+
+@pytest.mark.parametrize("pool", ["max_pool2d", "avg_pool2d"])
+def test_a_fused_block(pool, rng):
+    def block(f, x, first, second, weight, bias):
+        y = f.relu(f.batch_norm(f.conv2d(x, first, padding=1), None, None, weight, bias, True))
+        y = f.silu(f.batch_norm(f.conv2d(y, second, padding=1), None, None, weight, bias, True) + y)
+        return getattr(f, pool)(y * f.sigmoid(y.mean((2, 3), True)), 2)
+
+    check(block, normal(rng, 5, 3, 13, 14), normal(rng, 24, 3, 3, 3), normal(rng, 24, 24, 3, 3), normal(rng, 24), normal(rng, 24))
