@@ -40,7 +40,11 @@ POOLS = {
 def stage(inputs, maps, depth):
     layers = []
     for index in range(depth):
-        layers += [nn.Conv2d(maps if index else inputs, maps, 3, padding=1, bias=False), nn.BatchNorm2d(maps), nn.ReLU(True)]
+        layers += [
+            nn.Conv2d(maps if index else inputs, maps, 3, padding=1, bias=False),
+            nn.BatchNorm2d(maps),
+            nn.ReLU(True),
+        ]
     return layers
 
 
@@ -50,7 +54,9 @@ def dense_head(features, classes):
 
 def net_a(pool, classes=10):
     make = POOLS[pool]
-    return nn.Sequential(*stage(3, 64, 2), make(64, 2), *stage(64, 128, 2), make(128, 2), *dense_head(128 * 8 * 8, classes))
+    return nn.Sequential(
+        *stage(3, 64, 2), make(64, 2), *stage(64, 128, 2), make(128, 2), *dense_head(128 * 8 * 8, classes)
+    )
 
 
 def net_b(pool, classes=100):

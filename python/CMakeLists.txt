@@ -11,7 +11,7 @@ target_precompile_headers(_core PRIVATE bindings/convert.h)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 
 nanobind_add_stub(core_stub MODULE _core OUTPUT _core.pyi PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core
-  PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/bindings/stub.patterns)
+  INCLUDE_PRIVATE PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/bindings/stub.patterns)
 
 install(TARGETS _core LIBRARY DESTINATION .)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION .)

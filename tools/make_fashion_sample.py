@@ -13,6 +13,6 @@ import hubel
 
 target = Path(__file__).parents[1] / "python/hubel/data/fashion-sample"
 train, test = hubel.data.fashion_mnist(sys.argv[1], download=False)
-for name, data, per_class in (("train", train, 500), ("test", test, 150)):
+for name, data, per_class in (("train", train, 580), ("test", test, 150)):
     columns = [data.inputs[data.targets == label][:per_class].reshape(-1, 28) for label in range(10)]
     Image.fromarray(np.hstack(columns)).save(target / f"{name}.webp", lossless=True, quality=100, method=6)

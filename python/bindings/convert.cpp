@@ -7,7 +7,8 @@ namespace {
 
 class BufferView {
  public:
-  BufferView(nb::handle object, int flags) : valid_(PyObject_CheckBuffer(object.ptr()) != 0 && PyObject_GetBuffer(object.ptr(), &view_, flags) == 0) {
+  BufferView(nb::handle object, int flags)
+      : valid_(PyObject_CheckBuffer(object.ptr()) != 0 && PyObject_GetBuffer(object.ptr(), &view_, flags) == 0) {
     if (!valid_) PyErr_Clear();
   }
   BufferView(const BufferView&) = delete;
@@ -92,14 +93,17 @@ Shape convert(nb::handle value) {
 template <>
 Axes convert(nb::handle value) {
   Axes axes;
-  for (const Size axis : value.is_none() ? Shape() : convert<Shape>(value)) axes.push_back(static_cast<int>(std::clamp<std::int64_t>(axis, -1000, 1000)));
+  for (const Size axis : value.is_none() ? Shape() : convert<Shape>(value))
+    axes.push_back(static_cast<int>(std::clamp<std::int64_t>(axis, -1000, 1000)));
   return axes;
 }
 
 template <>
 Pair convert(nb::handle value) {
   const Shape sizes = convert<Shape>(value);
-  if (sizes.empty() || sizes.size() > 2) throw Error(ErrorKind::Value, std::string("expected one number or (height, width), got ") + nb::repr(value).c_str());
+  if (sizes.empty() || sizes.size() > 2)
+    throw Error(ErrorKind::Value,
+                std::string("expected one number or (height, width), got ") + nb::repr(value).c_str());
   return {sizes.front(), sizes.back()};
 }
 
@@ -137,7 +141,8 @@ nb::dict to_dict(const NamedTensors& tensors) {
 
 NamedTensors to_named_tensors(nb::handle mapping) {
   NamedTensors tensors;
-  for (const nb::handle item : mapping.attr("items")()) tensors.emplace_back(nb::str(item[0]).c_str(), convert<Tensor>(item[1]));
+  for (const nb::handle item : mapping.attr("items")())
+    tensors.emplace_back(nb::str(item[0]).c_str(), convert<Tensor>(item[1]));
   return tensors;
 }
 

@@ -22,13 +22,20 @@ using namespace nb::literals;
 
 template <class T>
 T convert(nb::handle value);
-template <> Tensor convert(nb::handle value);
-template <> Tensors convert(nb::handle value);
-template <> Operand convert(nb::handle value);
-template <> Size convert(nb::handle value);
-template <> Shape convert(nb::handle value);
-template <> Axes convert(nb::handle value);
-template <> Pair convert(nb::handle value);
+template <>
+Tensor convert(nb::handle value);
+template <>
+Tensors convert(nb::handle value);
+template <>
+Operand convert(nb::handle value);
+template <>
+Size convert(nb::handle value);
+template <>
+Shape convert(nb::handle value);
+template <>
+Axes convert(nb::handle value);
+template <>
+Pair convert(nb::handle value);
 
 /// The name in the stubs of each type that `convert` makes.
 template <class T>
@@ -66,7 +73,9 @@ struct Argument<T> {
 template <Converted T>
 struct Argument<std::optional<T>> {
   using Taken = Loose<T>;
-  static std::optional<T> get(Loose<T> loose) { return loose.value.is_none() ? std::nullopt : std::optional(loose.get()); }
+  static std::optional<T> get(Loose<T> loose) {
+    return loose.value.is_none() ? std::nullopt : std::optional(loose.get());
+  }
 };
 template <class T>
 using ArgumentFor = Argument<std::remove_cvref_t<T>>;
@@ -137,7 +146,9 @@ struct type_caster<hubel::python::Typed<name>> {
     value.value = borrow(source);
     return true;
   }
-  static handle from_cpp(const Value& typed, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept { return typed.value.inc_ref(); }
+  static handle from_cpp(const Value& typed, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
+    return typed.value.inc_ref();
+  }
 };
 
 }  // namespace nanobind::detail

@@ -14,38 +14,49 @@ std::vector<double> to_list(const Numbers& numbers) {
 
 /// Calls `use(views)` on (H, W, C) arrays, without the GIL.
 template <class Use>
-auto with_views(const HUBEL_TYPED("Sequence[NDArray[Any]]")& images, const Use& use) {
+auto with_views(const HUBEL_TYPED("Sequence[NDArray[Any]]") & images, const Use& use) {
   const auto arrays = nb::cast<std::vector<Pixels>>(images.value);
   std::vector<ImageView> views;
   views.reserve(arrays.size());
-  for (const Pixels& array : arrays) views.push_back({array.data(), array.shape_ptr()[0], array.shape_ptr()[1], array.shape_ptr()[2]});
+  for (const Pixels& array : arrays)
+    views.push_back({array.data(), array.shape_ptr()[0], array.shape_ptr()[1], array.shape_ptr()[2]});
   return released([&] { return use(views); });
 }
 
 void bind_preprocess(nb::module_& m) {
-  const auto make = [](Preprocess* self, const Numbers& mean, const Numbers& deviation, Loose<Pair> size, std::int64_t shorter_side, const std::string& interpolation) {
+  const auto make = [](Preprocess* self, const Numbers& mean, const Numbers& deviation, Loose<Pair> size,
+                       std::int64_t shorter_side, const std::string& interpolation) {
     const Pair sides = size.value.is_none() ? Pair(0) : size.get();
     const Preprocess steps{to_list(mean), to_list(deviation), sides.height, sides.width, shorter_side, interpolation};
     steps.check();
     new (self) Preprocess(steps);
   };
-  const auto size = [](const Preprocess& p) { return p.height > 0 ? std::optional(std::pair(p.height, p.width)) : std::nullopt; };
-  nb::class_<Preprocess>(m, "Preprocess",
-                         "How 8-bit images become a network's input: resized to `size`, then (pixel / 255 - mean) / std.\n\n"
-                         "With `shorter_side`, an image is scaled to that and its centre is cut out; otherwise it is stretched.")
-      .def("__init__", make, "mean"_a = 0.0, "std"_a = 1.0, "size"_a = nb::none(), "shorter_side"_a = 0, "interpolation"_a = "bilinear")
+  const auto size = [](const Preprocess& p) {
+    return p.height > 0 ? std::optional(std::pair(p.height, p.width)) : std::nullopt;
+  };
+  nb::class_<Preprocess>(
+      m, "Preprocess",
+      "How 8-bit images become a network's input: resized to `size`, then (pixel / 255 - mean) / std.\n\n"
+      "With `shorter_side`, an image is scaled to that and its centre is cut out; otherwise it is stretched.")
+      .def("__init__", make, "mean"_a = 0.0, "std"_a = 1.0, "size"_a = nb::none(), "shorter_side"_a = 0,
+           "interpolation"_a = "bilinear")
       .def_ro("mean", &Preprocess::mean)
       .def_ro("std", &Preprocess::std)
       .def_prop_ro("size", size)
       .def_ro("shorter_side", &Preprocess::shorter_side)
       .def_ro("interpolation", &Preprocess::interpolation)
-      .def("__call__", [](const Preprocess& steps, nb::handle images, std::int64_t channels) {
-        const nb::list arrays(nb::module_::import_("hubel.images").attr("as_arrays")(images, channels));
-        return with_views({arrays}, [&](const std::vector<ImageView>& views) { return steps(views, channels); });
-      }, "images"_a, "channels"_a = 3, "Images, as `Model.predict` takes them, as one (N, channels, H, W) tensor.")
-      .def("__reduce__", [size](const Preprocess& p) -> HUBEL_TYPED("tuple[Any, ...]") {
-        return {nb::make_tuple(nb::type<Preprocess>(), nb::make_tuple(p.mean, p.std, size(p), p.shorter_side, p.interpolation))};
-      })
+      .def(
+          "__call__",
+          [](const Preprocess& steps, nb::handle images, std::int64_t channels) {
+            const nb::list arrays(nb::module_::import_("hubel.images").attr("as_arrays")(images, channels));
+            return with_views({arrays}, [&](const std::vector<ImageView>& views) { return steps(views, channels); });
+          },
+          "images"_a, "channels"_a = 3, "Images, as `Model.predict` takes them, as one (N, channels, H, W) tensor.")
+      .def("__reduce__",
+           [size](const Preprocess& p) -> HUBEL_TYPED("tuple[Any, ...]") {
+             return {nb::make_tuple(nb::type<Preprocess>(),
+                                    nb::make_tuple(p.mean, p.std, size(p), p.shorter_side, p.interpolation))};
+           })
       .def("__repr__", &Preprocess::to_string);
 }
 
@@ -54,18 +65,28 @@ void bind_results(nb::module_& m) {
   nb::class_<Prediction>(m, "Prediction", "What a model sees in one image: a class, or a mask.")
       .def_ro("label", &Prediction::label, "The likeliest class, or -1 for a mask.")
       .def_ro("name", &Prediction::name, "That class's name.")
-      .def_prop_ro("probabilities", [](const Prediction& p) { return to_numpy(tensor(p.probabilities, {p.probabilities.size()})); }, "Each class's probability.")
-      .def_prop_ro("mask", [](const Prediction& p) { return MaybeArray{p.mask.defined() ? to_numpy(p.mask).value : nb::none()}; },
-                   "From a segmenter: each pixel's class, in the image's own height and width.")
+      .def_prop_ro(
+          "probabilities",
+          [](const Prediction& p) { return to_numpy(tensor(p.probabilities, {p.probabilities.size()})); },
+          "Each class's probability.")
+      .def_prop_ro(
+          "mask",
+          [](const Prediction& p) { return MaybeArray{p.mask.defined() ? to_numpy(p.mask).value : nb::none()}; },
+          "From a segmenter: each pixel's class, in the image's own height and width.")
       .def("__repr__", [](const Prediction& p) {
-        if (p.mask.defined()) return nb::str("Prediction(mask of {} x {})").format(p.mask.size(0).example(), p.mask.size(1).example());
-        return nb::str("Prediction(label={}, name={!r}, probability={:.3f})").format(p.label, p.name, p.probabilities[p.label]);
+        if (p.mask.defined())
+          return nb::str("Prediction(mask of {} x {})").format(p.mask.size(0).example(), p.mask.size(1).example());
+        return nb::str("Prediction(label={}, name={!r}, probability={:.3f})")
+            .format(p.label, p.name, p.probabilities[p.label]);
       });
   nb::class_<Port>(m, "Port", "One of a model's inputs or outputs, with the shape that it had for the example.")
       .def_ro("name", &Port::name)
       .def_prop_ro("dtype", [](const Port& port) { return to_string(port.dtype); })
-      .def_prop_ro("shape", [](const Port& port) -> HUBEL_TYPED("tuple[int, ...]") { return {nb::tuple(nb::cast(port.shape))}; })
-      .def("__repr__", [](const Port& port) { return nb::str("{}: {} {}").format(port.name, to_string(port.dtype), nb::tuple(nb::cast(port.shape))); });
+      .def_prop_ro("shape",
+                   [](const Port& port) -> HUBEL_TYPED("tuple[int, ...]") { return {nb::tuple(nb::cast(port.shape))}; })
+      .def("__repr__", [](const Port& port) {
+        return nb::str("{}: {} {}").format(port.name, to_string(port.dtype), nb::tuple(nb::cast(port.shape)));
+      });
   nb::class_<ProfileRow>(m, "ProfileRow", "One kernel of a plan, with its median time.")
       .def_ro("module", &ProfileRow::module)
       .def_ro("operations", &ProfileRow::operations)
@@ -86,15 +107,21 @@ void bind_model(nb::module_& m) {
   bind_preprocess(m);
   bind_results(m);
   nb::class_<Model>(m, "Model")
-      .def("call", [](const Model& model, Loose<Tensors> inputs) { return released([&model, tensors = inputs.get()] { return model.call(tensors); }); })
-      .def("predict", [](const Model& model, const HUBEL_TYPED("Sequence[NDArray[Any]]")& images) {
-        return with_views(images, [&](const std::vector<ImageView>& views) { return model.predict(views); });
-      })
-      .def("save", [](const Model& model, nb::handle path) { released([&model, name = to_path(path)] { model.save(name); }); })
-      .def("to_bytes", [](const Model& model) {
-        const std::string bytes = released([&] { return model.to_bytes(); });
-        return nb::bytes(bytes.data(), bytes.size());
-      })
+      .def("call",
+           [](const Model& model, Loose<Tensors> inputs) {
+             return released([&model, tensors = inputs.get()] { return model.call(tensors); });
+           })
+      .def("predict",
+           [](const Model& model, const HUBEL_TYPED("Sequence[NDArray[Any]]") & images) {
+             return with_views(images, [&](const std::vector<ImageView>& views) { return model.predict(views); });
+           })
+      .def("save",
+           [](const Model& model, nb::handle path) { released([&model, name = to_path(path)] { model.save(name); }); })
+      .def("to_bytes",
+           [](const Model& model) {
+             const std::string bytes = released([&] { return model.to_bytes(); });
+             return nb::bytes(bytes.data(), bytes.size());
+           })
       .def("to_module", [](const Model& model) { return Handle(model.to_module()); })
       .def("bare_module", [](const Model& model, std::int64_t number) { return Handle(model.bare_module(number)); })
       .def_static("number_of", &Model::number_of)
@@ -106,9 +133,9 @@ void bind_model(nb::module_& m) {
       .def("profile", [](const Model& model, Loose<Tensors> inputs, int repeats) {
         return released([&model, repeats, tensors = inputs.get()] { return model.profile(tensors, repeats); });
       });
-  m.def("compile", [](nn::Module& module, Loose<Tensors> example, const Preprocess& preprocess, const std::vector<std::string>& classes) {
-    return compile(module, example.get(), preprocess, classes);
-  });
+  m.def("compile",
+        [](nn::Module& module, Loose<Tensors> example, const Preprocess& preprocess,
+           const std::vector<std::string>& classes) { return compile(module, example.get(), preprocess, classes); });
   m.def("load", [](nb::handle path) { return released([name = to_path(path)] { return load(name); }); });
   m.def("load_bytes", [](const nb::bytes& bytes) { return load_bytes({bytes.c_str(), bytes.size()}); });
 }

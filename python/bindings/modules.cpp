@@ -19,14 +19,17 @@ Handle make(Arguments... arguments) {
 template <class Layer, class... Arguments>
 void add_layer(nb::dict& makers, const char* name) {
   [&]<size_t... i>(std::index_sequence<i...>) {
-    makers[name] = nb::cpp_function(function(make<Layer, Arguments...>), (static_cast<void>(i), nb::arg().none())..., nb::name(name));
+    makers[name] = nb::cpp_function(function(make<Layer, Arguments...>), (static_cast<void>(i), nb::arg().none())...,
+                                    nb::name(name));
   }(std::index_sequence_for<Arguments...>());
 }
 
-Handle make_conv2d(int64_t in_channels, int64_t out_channels, Loose<Pair> kernel_size, Loose<Pair> stride, const PaddingArgument& padding,
-                   Loose<Pair> dilation, int64_t groups, bool bias, Words padding_mode) {
+Handle make_conv2d(int64_t in_channels, int64_t out_channels, Loose<Pair> kernel_size, Loose<Pair> stride,
+                   const PaddingArgument& padding, Loose<Pair> dilation, int64_t groups, bool bias,
+                   Words padding_mode) {
   return make<nn::Conv2d>(in_channels, out_channels, kernel_size.get(), stride.get(),
-                          to_padding(padding, kernel_size.get(), stride.get(), dilation.get()), dilation.get(), groups, bias, padding_mode);
+                          to_padding(padding, kernel_size.get(), stride.get(), dilation.get()), dilation.get(), groups,
+                          bias, padding_mode);
 }
 
 nb::dict layer_makers() {
@@ -70,28 +73,37 @@ std::vector<std::string> paths_of(const Parts& parts) {
 void bind_modules(nb::module_& m) {
   using nn::Module;
   const auto forward = [](Tensors (Module::*run)(const Tensors&)) {
-    return [run](Module& module, Loose<Tensors> inputs) { return released([&module, run, tensors = inputs.get()] { return (module.*run)(tensors); }); };
+    return [run](Module& module, Loose<Tensors> inputs) {
+      return released([&module, run, tensors = inputs.get()] { return (module.*run)(tensors); });
+    };
   };
   nb::class_<Module>(m, "Module")
       .def("call", forward(&Module::call))
       .def("forward", forward(&Module::forward_all))
       .def("run", &Module::run)
       .def("specialise", &Module::specialise, "type_name"_a, "forward"_a.none())
-      .def("register_tensor", [](Module& module, Words name, const Tensor& value, bool is_parameter) { module.register_tensor(name, value, is_parameter); })
+      .def("register_tensor", [](Module& module, Words name, const Tensor& value,
+                                 bool is_parameter) { module.register_tensor(name, value, is_parameter); })
       .def("add_module", [](Module& module, Words name, Handle child) { module.add_module(name, std::move(child)); })
       .def("remove", &Module::remove)
-      .def("parts", [](const Module& module) {
-        std::vector<std::pair<std::string, std::variant<std::pair<Tensor, bool>, Handle>>> parts;
-        for (const auto& [name, tensor] : module.named_parameters(false)) parts.emplace_back(name, std::pair(tensor, true));
-        for (const auto& [name, tensor] : module.named_buffers(false)) parts.emplace_back(name, std::pair(tensor, false));
-        for (const auto& [name, child] : module.named_children()) parts.emplace_back(name, Handle(child));
-        return parts;
-      })
+      .def("parts",
+           [](const Module& module) {
+             std::vector<std::pair<std::string, std::variant<std::pair<Tensor, bool>, Handle>>> parts;
+             for (const auto& [name, tensor] : module.named_parameters(false))
+               parts.emplace_back(name, std::pair(tensor, true));
+             for (const auto& [name, tensor] : module.named_buffers(false))
+               parts.emplace_back(name, std::pair(tensor, false));
+             for (const auto& [name, child] : module.named_children()) parts.emplace_back(name, Handle(child));
+             return parts;
+           })
       .def("module_paths", [](const Module& module) { return paths_of(module.named_modules()); })
-      .def("parameter_paths", [](const Module& module, bool recurse) { return paths_of(module.named_parameters(recurse)); })
+      .def("parameter_paths",
+           [](const Module& module, bool recurse) { return paths_of(module.named_parameters(recurse)); })
       .def("buffer_paths", [](const Module& module, bool recurse) { return paths_of(module.named_buffers(recurse)); })
-      .def("state_dict", [](const Module& module) -> HUBEL_TYPED("dict[str, Tensor]") { return {to_dict(module.state_dict())}; })
-      .def("load_state_dict", [](Module& module, nb::handle state, bool strict) { return module.load_state_dict(to_named_tensors(state), strict); })
+      .def("state_dict",
+           [](const Module& module) -> HUBEL_TYPED("dict[str, Tensor]") { return {to_dict(module.state_dict())}; })
+      .def("load_state_dict", [](Module& module, nb::handle state,
+                                 bool strict) { return module.load_state_dict(to_named_tensors(state), strict); })
       .def_prop_ro("training", &Module::training)
       .def_prop_ro("frozen", &Module::frozen)
       .def("set_modes", &Module::set_modes)
@@ -103,7 +115,10 @@ void bind_modules(nb::module_& m) {
       .def("set_setting", &Module::set_setting)
       .def("summary", [](Module& module, Loose<Tensors> example) { return module.summary(example.get()); })
       .def("__repr__", &Module::to_string);
-  m.def("make_layer", [makers = layer_makers().release()](const nb::str& name, nb::handle arguments) -> HUBEL_TYPED("Module") { return {makers[name](*arguments)}; });
+  m.def("make_layer",
+        [makers = layer_makers().release()](const nb::str& name, nb::handle arguments) -> HUBEL_TYPED("Module") {
+          return {makers[name](*arguments)};
+        });
 }
 
 }  // namespace hubel::python

@@ -29,21 +29,30 @@ void bind_optim(nb::module_& m) {
 
   // Groups travel as copies, since adding one moves the others.
   nb::class_<Optimizer>(m, "Optimizer")
-      .def("__init__", [](Optimizer* self, Words kind, ParamGroup group, const Tensors& params) {
-        group.params = params;
-        new (self) Optimizer(kind == "SGD" ? Optimizer::Kind::SGD : kind == "Adam" ? Optimizer::Kind::Adam : Optimizer::Kind::AdamW, std::move(group));
-      })
+      .def("__init__",
+           [](Optimizer* self, Words kind, ParamGroup group, const Tensors& params) {
+             group.params = params;
+             new (self) Optimizer(kind == "SGD"    ? Optimizer::Kind::SGD
+                                  : kind == "Adam" ? Optimizer::Kind::Adam
+                                                   : Optimizer::Kind::AdamW,
+                                  std::move(group));
+           })
       .def("add_group", [](Optimizer& optimizer, const Tensors& params) { optimizer.add_param_group(params); })
       .def("get_group", [](Optimizer& optimizer, size_t index) { return optimizer.param_group(index); })
-      .def("set_group", [](Optimizer& optimizer, size_t index, ParamGroup group) {
-        group.params = optimizer.param_group(index).params;
-        optimizer.param_group(index) = std::move(group);
-      })
+      .def("set_group",
+           [](Optimizer& optimizer, size_t index, ParamGroup group) {
+             group.params = optimizer.param_group(index).params;
+             optimizer.param_group(index) = std::move(group);
+           })
       .def("check", &Optimizer::check)
       .def("step", &Optimizer::step, nb::call_guard<nb::gil_scoped_release>())
       .def("zero_grad", &Optimizer::zero_grad)
-      .def("state_dict", [](const Optimizer& optimizer) -> HUBEL_TYPED("dict[str, Tensor]") { return {to_dict(optimizer.state_dict())}; })
-      .def("load_state_dict", [](Optimizer& optimizer, nb::handle state) { optimizer.load_state_dict(to_named_tensors(state)); });
+      .def("state_dict",
+           [](const Optimizer& optimizer) -> HUBEL_TYPED("dict[str, Tensor]") {
+             return {to_dict(optimizer.state_dict())};
+           })
+      .def("load_state_dict",
+           [](Optimizer& optimizer, nb::handle state) { optimizer.load_state_dict(to_named_tensors(state)); });
   m.def("clip_grad_norm_", function(clip_grad_norm_), "parameters"_a, "max_norm"_a);
   m.def("clip_grad_value_", function(clip_grad_value_), "parameters"_a, "clip_value"_a);
 
@@ -59,7 +68,8 @@ void bind_optim(nb::module_& m) {
   add_schedule<StepLR, int64_t, double>(m, "StepLR");
   add_schedule<MultiStepLR, std::vector<int64_t>, double>(m, "MultiStepLR");
   add_schedule<CosineAnnealingLR, int64_t, double>(m, "CosineAnnealingLR");
-  add_schedule<OneCycleLR, std::vector<double>, int64_t, double, Words, bool, double, double, double, double>(m, "OneCycleLR");
+  add_schedule<OneCycleLR, std::vector<double>, int64_t, double, Words, bool, double, double, double, double>(
+      m, "OneCycleLR");
   add_schedule<ReduceLROnPlateau, Words, double, int64_t, double, int64_t, double>(m, "ReduceLROnPlateau");
 }
 

@@ -28,11 +28,16 @@ void bind_runtime(nb::module_& m) {
   m.def("version", version);
   m.def("set_num_threads", set_num_threads, "count"_a, "Set how many threads each operation uses.");
   m.def("get_num_threads", get_num_threads, "How many threads each operation uses.");
-  m.def("manual_seed", [](const nb::int_& seed) { manual_seed(PyLong_AsUnsignedLongLongMask(seed.ptr())); }, "seed"_a,
-        "Restart all of Hubel's random numbers from a seed.");
-  m.def("get_rng_state", [] { return std::pair(get_rng_state().seed, get_rng_state().draws); }, "The seed, and the draws since it was set.");
-  m.def("set_rng_state", [](std::pair<std::uint64_t, std::uint64_t> state) { set_rng_state({state.first, state.second}); }, "state"_a,
-        "Go back to what `get_rng_state` gave.");
+  m.def(
+      "manual_seed", [](const nb::int_& seed) { manual_seed(PyLong_AsUnsignedLongLongMask(seed.ptr())); }, "seed"_a,
+      "Restart all of Hubel's random numbers from a seed.");
+  m.def(
+      "get_rng_state", [] { return std::pair(get_rng_state().seed, get_rng_state().draws); },
+      "The seed, and the draws since it was set.");
+  m.def(
+      "set_rng_state",
+      [](std::pair<std::uint64_t, std::uint64_t> state) { set_rng_state({state.first, state.second}); }, "state"_a,
+      "Go back to what `get_rng_state` gave.");
   m.def("instruction_sets", instruction_sets, "The kernel builds that this CPU can run, fastest first.");
   m.def("set_instruction_set", set_instruction_set, "name"_a, "Use one of `instruction_sets()`.");
   m.def("get_instruction_set", get_instruction_set, "The kernel build in use.");

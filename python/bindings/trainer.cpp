@@ -12,7 +12,9 @@ void bind_results(nb::module_& m) {
   nb::class_<Evaluation>(m, "Evaluation", "A network's results on a data set.")
       .def_ro("loss", &Evaluation::loss)
       .def_ro("accuracy", &Evaluation::accuracy, "From 0 to 1, or None if the targets are not class labels.")
-      .def("__repr__", [](const Evaluation& e) { return nb::str("Evaluation(loss={:.5g}, accuracy={})").format(e.loss, e.accuracy); });
+      .def("__repr__", [](const Evaluation& e) {
+        return nb::str("Evaluation(loss={:.5g}, accuracy={})").format(e.loss, e.accuracy);
+      });
   nb::class_<Epoch>(m, "Epoch", "One finished epoch of `Trainer.fit`.")
       .def_ro("number", &Epoch::number, "Counted from 1.")
       .def_ro("loss", &Epoch::loss, "The mean training loss.")
@@ -20,7 +22,8 @@ void bind_results(nb::module_& m) {
       .def_ro("seconds", &Epoch::seconds, "The time in training steps.")
       .def_ro("validation", &Epoch::validation)
       .def("__repr__", [](const Epoch& e) {
-        return nb::str("Epoch(number={}, loss={:.5g}, lr={:.3g}, seconds={:.3g}, validation={})").format(e.number, e.loss, e.lr, e.seconds, e.validation);
+        return nb::str("Epoch(number={}, loss={:.5g}, lr={:.3g}, seconds={:.3g}, validation={})")
+            .format(e.number, e.loss, e.lr, e.seconds, e.validation);
       });
 }
 
@@ -28,40 +31,58 @@ void bind_results(nb::module_& m) {
 
 void bind_trainer(nb::module_& m) {
   bind_results(m);
-  nb::class_<Augment>(m, "Augment", "Random crops from `padding` zero pixels round each training image, and left-right flips.")
+  nb::class_<Augment>(m, "Augment",
+                      "Random crops from `padding` zero pixels round each training image, and left-right flips.")
       .def(nb::init<int64_t, bool>(), "padding"_a = 0, "flip"_a = false)
       .def_ro("padding", &Augment::padding)
       .def_ro("flip", &Augment::flip)
-      .def("__reduce__", [](const Augment& a) -> HUBEL_TYPED("tuple[Any, ...]") { return {nb::make_tuple(nb::type<Augment>(), nb::make_tuple(a.padding, a.flip))}; })
+      .def("__reduce__",
+           [](const Augment& a) -> HUBEL_TYPED("tuple[Any, ...]") {
+             return {nb::make_tuple(nb::type<Augment>(), nb::make_tuple(a.padding, a.flip))};
+           })
       .def("__repr__", &Augment::to_string);
 
   nb::class_<Trainer>(m, "Trainer")
-      .def("__init__", [](Trainer* self, nn::Module& network, optim::Optimizer& optimizer, std::shared_ptr<nn::Module> loss, const Preprocess& preprocess,
-                          const Augment& augment, optim::LRScheduler* schedule, std::optional<double> clip_grad_norm) {
-        new (self) Trainer(network, optimizer, std::move(loss), {preprocess, augment, schedule, clip_grad_norm});
-      }, "network"_a, "optimizer"_a, "loss"_a, "preprocess"_a, "augment"_a, "schedule"_a.none(), "clip_grad_norm"_a.none(),
-           nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>(), nb::keep_alive<1, 7>())
-      .def("step", [](Trainer& trainer, Loose<Tensor> inputs, Loose<Tensor> targets) {
-        return released([&trainer, x = inputs.get(), y = targets.get()] { return trainer.step(x, y); });
-      })
-      .def("fit", [](Trainer& trainer, const Samples& train, const std::optional<Samples>& validation, int64_t epochs, int64_t batch_size, bool shuffle,
-                     nb::handle checkpoint, const std::function<void(int64_t, int64_t, int64_t, double)>& on_step, const std::function<bool(Epoch)>& on_epoch) {
-        FitOptions options{epochs, batch_size, {}, shuffle, to_path(checkpoint)};
-        if (validation) options.validation = {validation->first, validation->second};
-        // Python also handles Ctrl-C inside this call.
-        options.on_step = [&](const Progress& p) {
-          on_step(p.epoch, p.batch, p.batches, p.loss);
-          return true;
-        };
-        options.on_epoch = on_epoch;
-        return released([&] { return trainer.fit({train.first, train.second}, options); });
-      }, "train"_a, "validation"_a.none(), "epochs"_a, "batch_size"_a, "shuffle"_a, "checkpoint"_a, "on_step"_a, "on_epoch"_a)
-      .def("evaluate", [](Trainer& trainer, const Samples& data, int64_t batch_size) {
-        return released([&] { return trainer.evaluate({data.first, data.second}, batch_size); });
-      })
-      .def("profile", [](Trainer& trainer, Loose<Tensor> inputs, Loose<Tensor> targets, int repeats) {
-        return released([&trainer, repeats, x = inputs.get(), y = targets.get()] { return trainer.profile(x, y, repeats); });
-      })
+      .def(
+          "__init__",
+          [](Trainer* self, nn::Module& network, optim::Optimizer& optimizer, std::shared_ptr<nn::Module> loss,
+             const Preprocess& preprocess, const Augment& augment, optim::LRScheduler* schedule,
+             std::optional<double> clip_grad_norm) {
+            new (self) Trainer(network, optimizer, std::move(loss), {preprocess, augment, schedule, clip_grad_norm});
+          },
+          "network"_a, "optimizer"_a, "loss"_a, "preprocess"_a, "augment"_a, "schedule"_a.none(),
+          "clip_grad_norm"_a.none(), nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>(), nb::keep_alive<1, 7>())
+      .def("step",
+           [](Trainer& trainer, Loose<Tensor> inputs, Loose<Tensor> targets) {
+             return released([&trainer, x = inputs.get(), y = targets.get()] { return trainer.step(x, y); });
+           })
+      .def(
+          "fit",
+          [](Trainer& trainer, const Samples& train, const std::optional<Samples>& validation, int64_t epochs,
+             int64_t batch_size, bool shuffle, nb::handle checkpoint,
+             const std::function<void(int64_t, int64_t, int64_t, double)>& on_step,
+             const std::function<bool(Epoch)>& on_epoch) {
+            FitOptions options{epochs, batch_size, {}, shuffle, to_path(checkpoint)};
+            if (validation) options.validation = {validation->first, validation->second};
+            // Python also handles Ctrl-C inside this call.
+            options.on_step = [&](const Progress& p) {
+              on_step(p.epoch, p.batch, p.batches, p.loss);
+              return true;
+            };
+            options.on_epoch = on_epoch;
+            return released([&] { return trainer.fit({train.first, train.second}, options); });
+          },
+          "train"_a, "validation"_a.none(), "epochs"_a, "batch_size"_a, "shuffle"_a, "checkpoint"_a, "on_step"_a,
+          "on_epoch"_a)
+      .def("evaluate",
+           [](Trainer& trainer, const Samples& data, int64_t batch_size) {
+             return released([&] { return trainer.evaluate({data.first, data.second}, batch_size); });
+           })
+      .def("profile",
+           [](Trainer& trainer, Loose<Tensor> inputs, Loose<Tensor> targets, int repeats) {
+             return released(
+                 [&trainer, repeats, x = inputs.get(), y = targets.get()] { return trainer.profile(x, y, repeats); });
+           })
       .def_static("batches_per_epoch", &Trainer::batches_per_epoch);
 }
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 Pixels = NDArray[np.uint8]
 
@@ -18,7 +18,7 @@ def read_image(path: str | os.PathLike[str]) -> Pixels:
     with open(path, "rb") as file:
         try:
             return _pixels(Image.open(file))
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise ValueError(f"'{os.fspath(path)}' is not an image in a format that Pillow reads") from None
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise ValueError(f"cannot read the image '{os.fspath(path)}': {error}") from error

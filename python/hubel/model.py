@@ -110,7 +110,12 @@ def _load_bytes(contents: bytes) -> Model:
     return Model(_core.load_bytes(contents))
 
 
-def compile(module: Module, example: TensorLike | tuple[TensorLike, ...], preprocess: Preprocess | None = None, classes: Sequence[str] | None = None) -> Model:
+def compile(
+    module: Module,
+    example: TensorLike | tuple[TensorLike, ...],
+    preprocess: Preprocess | None = None,
+    classes: Sequence[str] | None = None,
+) -> Model:
     """Trace a module on an input like `example`, or on a tuple of inputs, and copy its weights.
 
     The batch, height and width stay open. `preprocess` is what `predict` applies; the default is pixel / 255.
@@ -122,7 +127,9 @@ def compile(module: Module, example: TensorLike | tuple[TensorLike, ...], prepro
     module.__dict__.pop("_draws_outside", None)
     model = Model(_core.compile(module._core, inputs, preprocess or Preprocess(), names))
     if module._draws_outside:
-        raise ValueError("forward draws random numbers from Python or NumPy, and a model would keep one outcome; use hubel.rand")
+        raise ValueError(
+            "forward draws random numbers from Python or NumPy, and a model would keep one outcome; use hubel.rand"
+        )
     return model
 
 

@@ -13,7 +13,11 @@ InputShape = tuple[int, int, int]
 def _stage(inputs: int, maps: int, depth: int) -> list[nn.Module]:
     layers: list[nn.Module] = []
     for index in range(depth):
-        layers += [nn.Conv2d(maps if index else inputs, maps, 3, padding=1, bias=False), nn.BatchNorm2d(maps), nn.ReLU()]
+        layers += [
+            nn.Conv2d(maps if index else inputs, maps, 3, padding=1, bias=False),
+            nn.BatchNorm2d(maps),
+            nn.ReLU(),
+        ]
     return layers
 
 

@@ -15,9 +15,16 @@ class TrainingProgress:
     def __init__(self, epochs: int, samples: int) -> None:
         self._epochs, self._samples = epochs, samples
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-        columns = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[figures]}"), TimeRemainingColumn()
+        columns = (
+            TextColumn("{task.description}"),
+            BarColumn(),
+            TextColumn("{task.fields[figures]}"),
+            TimeRemainingColumn(),
+        )
         # Drawn from the training thread: a thread of its own would take a core from the kernels.
-        self._bar = Progress(*columns, console=self._console, transient=True, auto_refresh=False, disable=not self._console.is_terminal)
+        self._bar = Progress(
+            *columns, console=self._console, transient=True, auto_refresh=False, disable=not self._console.is_terminal
+        )
         self._task = self._bar.add_task("", figures="")
         self._last_drawn, self._last_step = 0.0, 0
 
@@ -25,7 +32,9 @@ class TrainingProgress:
         self._bar.__enter__()
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
         if not self._bar.disable:
             self._bar.stop()
 
@@ -36,7 +45,14 @@ class TrainingProgress:
         speed = (step - self._last_step) * self._samples / batches / (now - self._last_drawn)
         figures = f"loss {loss:.4f}" + (f"  {speed:,.0f} samples/s" if self._last_step else "")
         description = f"epoch {epoch}/{self._epochs}"
-        self._bar.update(self._task, description=description, completed=step, total=self._epochs * batches, figures=figures, refresh=True)
+        self._bar.update(
+            self._task,
+            description=description,
+            completed=step,
+            total=self._epochs * batches,
+            figures=figures,
+            refresh=True,
+        )
         self._last_drawn, self._last_step = now, step
 
     def show_epoch(self, epoch: Epoch) -> None:

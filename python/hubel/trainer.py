@@ -57,17 +57,37 @@ class Trainer:
     A one-cycle `schedule` steps after each batch, and the others after each epoch of `fit`.
     """
 
-    def __init__(self, network: Module, optimizer: Optimizer, loss: Callable[[Any, Tensor], Tensor] | None = None, *, preprocess: Preprocess | None = None, augment: Augment | None = None, schedule: LRScheduler | None = None, clip_grad_norm: float | None = None) -> None:
+    def __init__(
+        self,
+        network: Module,
+        optimizer: Optimizer,
+        loss: Callable[[Any, Tensor], Tensor] | None = None,
+        *,
+        preprocess: Preprocess | None = None,
+        augment: Augment | None = None,
+        schedule: LRScheduler | None = None,
+        clip_grad_norm: float | None = None,
+    ) -> None:
         for given, kind in ((network, Module), (optimizer, Optimizer)):
             if not isinstance(given, kind):
-                raise TypeError(f"expected Hubel's {kind.__name__}, got {type(given).__module__}.{type(given).__name__}")
+                raise TypeError(
+                    f"expected Hubel's {kind.__name__}, got {type(given).__module__}.{type(given).__name__}"
+                )
         if isinstance(loss, type):
             raise TypeError(f"expected a loss, got its class; write {loss.__name__}()")
         self._network, self._optimizer = network, optimizer
         self._preprocess = preprocess or Preprocess()
         loss = CrossEntropyLoss() if loss is None else loss
         self._loss = loss if isinstance(loss, Module) and loss._recipe[1] != "Module" else _PythonLoss(loss, network)
-        self._core = _core.Trainer(network._core, optimizer._core, self._loss._core, self._preprocess, augment or Augment(), schedule._core if schedule else None, clip_grad_norm)
+        self._core = _core.Trainer(
+            network._core,
+            optimizer._core,
+            self._loss._core,
+            self._preprocess,
+            augment or Augment(),
+            schedule._core if schedule else None,
+            clip_grad_norm,
+        )
 
     @property
     def network(self) -> Module:
@@ -89,7 +109,18 @@ class Trainer:
         """
         return self._core.step(inputs, targets)
 
-    def fit(self, train: Data, validation: Data | None = None, *, epochs: int = 1, batch_size: int = 32, shuffle: bool = True, checkpoint: str | os.PathLike[str] | None = None, on_epoch: Callable[[Epoch], bool | None] | None = None, progress: bool = True) -> list[Epoch]:
+    def fit(
+        self,
+        train: Data,
+        validation: Data | None = None,
+        *,
+        epochs: int = 1,
+        batch_size: int = 32,
+        shuffle: bool = True,
+        checkpoint: str | os.PathLike[str] | None = None,
+        on_epoch: Callable[[Epoch], bool | None] | None = None,
+        progress: bool = True,
+    ) -> list[Epoch]:
         """Train for some epochs, and give their results. `on_epoch` may return False to stop.
 
         With a `checkpoint` folder, the run is saved there after each epoch and on Ctrl-C, and the same call
@@ -114,7 +145,9 @@ class Trainer:
                 verdict = on_epoch(epoch) if on_epoch else None
                 return verdict is None or bool(verdict)
 
-            return self._core.fit(samples, held_out, epochs, batch_size, shuffle, checkpoint or "", after_step, after_epoch)
+            return self._core.fit(
+                samples, held_out, epochs, batch_size, shuffle, checkpoint or "", after_step, after_epoch
+            )
 
     def evaluate(self, data: Data, batch_size: int = 100) -> Evaluation:
         """Measure loss and accuracy in evaluation mode. This changes nothing."""

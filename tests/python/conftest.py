@@ -5,7 +5,9 @@ from hypothesis import HealthCheck, settings
 
 import hubel as hb
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
 

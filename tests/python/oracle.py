@@ -95,6 +95,8 @@ def check(function, *arrays, gradients=True):
 
 def run_script(source, timeout=120, **options):
     """Runs Python source in a process of its own, and gives what it printed."""
-    result = subprocess.run([sys.executable, "-c", textwrap.dedent(source)], capture_output=True, text=True, timeout=timeout, **options)
+    result = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(source)], capture_output=True, text=True, timeout=timeout, **options
+    )
     assert result.returncode == 0, result.stderr
     return result.stdout.strip()

@@ -113,7 +113,16 @@ def test_linear(sizes, bias, rng):
 
 @pytest.mark.parametrize(
     ("a", "b"),
-    [((7,), (7,)), ((7,), (7, 3)), ((4, 7), (7,)), ((3, 20, 33), (3, 33, 70)), ((2, 1, 4, 5), (3, 5, 6)), ((2, 3, 4, 5), (5, 6)), ((1700, 300), (300, 21)), ((5, 3000), (3000, 130))],
+    [
+        ((7,), (7,)),
+        ((7,), (7, 3)),
+        ((4, 7), (7,)),
+        ((3, 20, 33), (3, 33, 70)),
+        ((2, 1, 4, 5), (3, 5, 6)),
+        ((2, 3, 4, 5), (5, 6)),
+        ((1700, 300), (300, 21)),
+        ((5, 3000), (3000, 130)),
+    ],
 )
 def test_matmul(a, b, rng):
     check(lambda f, a, b: a @ b, normal(rng, *a), normal(rng, *b))
@@ -166,7 +175,14 @@ def test_pad(mode, amounts, rng):
     check(lambda f, x: f.pad(x, amounts, mode, value), normal(rng, 2, 3, 5, 6))
 
 
-@given(st.sampled_from([(9,), (4, 5), (3, 5, 4), (150,), (2, 3, 2, 3)]), st.integers(2, 40), st.sampled_from(["mean", "sum", "none"]), st.sampled_from([0.0, 0.1]), st.booleans(), generators)
+@given(
+    st.sampled_from([(9,), (4, 5), (3, 5, 4), (150,), (2, 3, 2, 3)]),
+    st.integers(2, 40),
+    st.sampled_from(["mean", "sum", "none"]),
+    st.sampled_from([0.0, 0.1]),
+    st.booleans(),
+    generators,
+)
 def test_cross_entropy(label_shape, classes, reduction, smoothing, weighted, rng):
     labels = rng.integers(0, classes, label_shape)
     labels.flat[1::3] = 255
@@ -174,7 +190,9 @@ def test_cross_entropy(label_shape, classes, reduction, smoothing, weighted, rng
 
     def loss(f, logits):
         weight = f.tensor(weights) if weighted else None
-        return f.cross_entropy(logits, f.tensor(labels), weight, ignore_index=255, reduction=reduction, label_smoothing=smoothing)
+        return f.cross_entropy(
+            logits, f.tensor(labels), weight, ignore_index=255, reduction=reduction, label_smoothing=smoothing
+        )
 
     check(loss, normal(rng, label_shape[0], classes, *label_shape[1:]) * 3)
 
@@ -187,12 +205,20 @@ def test_other_losses(reduction, rng):
     check(lambda f, a, b: f.l1_loss(a, b, reduction=reduction), x, target)
     check(lambda f, a, b: f.cross_entropy(a, b, reduction=reduction, label_smoothing=0.2), x, target)
     check(lambda f, a, b: f.binary_cross_entropy_with_logits(a, b, reduction=reduction), x, target)
-    check(lambda f, a: f.binary_cross_entropy_with_logits(a, f.tensor(target.astype(float)), f.tensor(weights), reduction=reduction, pos_weight=f.tensor(weights + 1)), x)
+    check(
+        lambda f, a: f.binary_cross_entropy_with_logits(
+            a, f.tensor(target.astype(float)), f.tensor(weights), reduction=reduction, pos_weight=f.tensor(weights + 1)
+        ),
+        x,
+    )
 
 
 @given(st.sampled_from([(), (5,), (3, 4), (17, 19)]), st.integers(4, 9), st.integers(1, 70), st.booleans(), generators)
 def test_batch_norm(sides, batch, channels, training, rng):
-    means, variances = normal(rng, channels).astype(float), rng.uniform(0.5, 2, channels).astype(np.float32).astype(float)
+    means, variances = (
+        normal(rng, channels).astype(float),
+        rng.uniform(0.5, 2, channels).astype(np.float32).astype(float),
+    )
 
     def normalise(f, x, weight, bias):
         running = (None, None) if training else (f.tensor(means), f.tensor(variances))

@@ -27,18 +27,43 @@ def check_convolution(rng, shape, maps, kernel, **settings):
     check(lambda f, *tensors: f.conv2d(*tensors, **settings), normal(rng, *shape) + 0.2, weight, normal(rng, maps))
 
 
-@given(st.integers(1, 4), channels, channels, pairs(1, 19), pairs(1, 5), pairs(1, 3), pairs(0, 3), pairs(1, 2), st.sampled_from([1, 1, 2, 3]), threads, generators)
+@given(
+    st.integers(1, 4),
+    channels,
+    channels,
+    pairs(1, 19),
+    pairs(1, 5),
+    pairs(1, 3),
+    pairs(0, 3),
+    pairs(1, 2),
+    st.sampled_from([1, 1, 2, 3]),
+    threads,
+    generators,
+)
 def test_convolution(batch, inputs, maps, sides, kernel, stride, padding, dilation, groups, count, rng):
     assume(fits(sides, kernel, padding, dilation))
     hb.set_num_threads(count)
-    check_convolution(rng, (batch, inputs * groups, *sides), maps * groups, kernel, stride=stride, padding=padding, dilation=dilation, groups=groups)
+    check_convolution(
+        rng,
+        (batch, inputs * groups, *sides),
+        maps * groups,
+        kernel,
+        stride=stride,
+        padding=padding,
+        dilation=dilation,
+        groups=groups,
+    )
 
 
-@given(st.integers(1, 4), channels, pairs(1, 30), pairs(1, 5), pairs(1, 3), pairs(0, 3), pairs(1, 2), threads, generators)
+@given(
+    st.integers(1, 4), channels, pairs(1, 30), pairs(1, 5), pairs(1, 3), pairs(0, 3), pairs(1, 2), threads, generators
+)
 def test_depthwise_convolution(batch, maps, sides, kernel, stride, padding, dilation, count, rng):
     assume(fits(sides, kernel, padding, dilation))
     hb.set_num_threads(count)
-    check_convolution(rng, (batch, maps, *sides), maps, kernel, stride=stride, padding=padding, dilation=dilation, groups=maps)
+    check_convolution(
+        rng, (batch, maps, *sides), maps, kernel, stride=stride, padding=padding, dilation=dilation, groups=maps
+    )
 
 
 @pytest.mark.parametrize("algorithm", ["direct", "winograd"])
@@ -71,7 +96,9 @@ def test_convolutions_with_many_blocks(shape, maps, kernel, settings, rng):
     check_convolution(rng, shape, maps, (kernel, kernel), **settings)
 
 
-@pytest.mark.parametrize(("algorithm", "expected"), [("auto", "winograd"), ("direct", "direct"), ("winograd", "winograd")])
+@pytest.mark.parametrize(
+    ("algorithm", "expected"), [("auto", "winograd"), ("direct", "direct"), ("winograd", "winograd")]
+)
 def test_the_switch_picks_the_algorithm_of_all_three_passes(algorithm, expected, rng):
     hb.set_conv_algorithm(algorithm)
     net = hb.nn.Sequential(hb.nn.Conv2d(32, 32, 3, padding=1), hb.nn.Conv2d(32, 32, 3, padding=1))
@@ -81,7 +108,18 @@ def test_the_switch_picks_the_algorithm_of_all_three_passes(algorithm, expected,
         assert f"{name}[{expected}]" in table
 
 
-@given(st.integers(1, 4), channels, pairs(1, 30), pairs(1, 4), pairs(1, 4), pairs(0, 2), st.sampled_from([1, 4, 9, 16]), st.booleans(), threads, generators)
+@given(
+    st.integers(1, 4),
+    channels,
+    pairs(1, 30),
+    pairs(1, 4),
+    pairs(1, 4),
+    pairs(0, 2),
+    st.sampled_from([1, 4, 9, 16]),
+    st.booleans(),
+    threads,
+    generators,
+)
 def test_perceptron(batch, maps, sides, window, stride, padding, units, bias, count, rng):
     assume(fits(sides, window, padding))
     hb.set_num_threads(count)
@@ -90,7 +128,18 @@ def test_perceptron(batch, maps, sides, window, stride, padding, units, bias, co
 
 
 @pytest.mark.parametrize("kind", ["max", "average"])
-@given(st.integers(1, 3), channels, pairs(1, 40), pairs(1, 5), pairs(1, 4), pairs(0, 2), st.booleans(), st.booleans(), threads, generators)
+@given(
+    st.integers(1, 3),
+    channels,
+    pairs(1, 40),
+    pairs(1, 5),
+    pairs(1, 4),
+    pairs(0, 2),
+    st.booleans(),
+    st.booleans(),
+    threads,
+    generators,
+)
 def test_pooling(kind, batch, maps, sides, kernel, stride, padding, ceil_mode, option, count, rng):
     padding = tuple(min(p, k // 2) for p, k in zip(padding, kernel, strict=True))
     dilation = (2, 3) if option and kind == "max" and min(sides) >= 3 else (1, 1)
@@ -123,4 +172,11 @@ def test_a_fused_block(pool, rng):
         y = f.silu(f.batch_norm(f.conv2d(y, second, padding=1), None, None, weight, bias, True) + y)
         return getattr(f, pool)(y * f.sigmoid(y.mean((2, 3), True)), 2)
 
-    check(block, normal(rng, 5, 3, 13, 14), normal(rng, 24, 3, 3, 3), normal(rng, 24, 24, 3, 3), normal(rng, 24), normal(rng, 24))
+    check(
+        block,
+        normal(rng, 5, 3, 13, 14),
+        normal(rng, 24, 3, 3, 3),
+        normal(rng, 24, 24, 3, 3),
+        normal(rng, 24),
+        normal(rng, 24),
+    )

@@ -23,7 +23,8 @@ class HUBEL_API Sequential : public ModuleList {
  public:
   explicit Sequential(const std::vector<ModulePtr>& modules = {}) : ModuleList(modules) {}
   template <class... Modules>
-  explicit Sequential(ModulePtr first, Modules&&... rest) : ModuleList({std::move(first), ModulePtr(std::forward<Modules>(rest))...}) {}
+  explicit Sequential(ModulePtr first, Modules&&... rest)
+      : ModuleList({std::move(first), ModulePtr(std::forward<Modules>(rest))...}) {}
   Tensors forward_all(const Tensors& inputs) override;
 };
 
@@ -64,7 +65,8 @@ struct HUBEL_API BatchNorm2d : Layer {
 };
 
 struct HUBEL_API MaxPool2d : Layer {
-  explicit MaxPool2d(Pair kernel_size, std::optional<Pair> stride = {}, Pair padding = 0, Pair dilation = 1, bool ceil_mode = false);
+  explicit MaxPool2d(Pair kernel_size, std::optional<Pair> stride = {}, Pair padding = 0, Pair dilation = 1,
+                     bool ceil_mode = false);
 };
 
 struct HUBEL_API AvgPool2d : Layer {

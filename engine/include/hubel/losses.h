@@ -58,7 +58,8 @@ class HUBEL_API L1Loss : public Loss {
 
 class HUBEL_API BCEWithLogitsLoss : public Loss {
  public:
-  explicit BCEWithLogitsLoss(const Tensor& weight = {}, const std::string& reduction = "mean", const Tensor& pos_weight = {});
+  explicit BCEWithLogitsLoss(const Tensor& weight = {}, const std::string& reduction = "mean",
+                             const Tensor& pos_weight = {});
 
  private:
   Tensor measure(const Tensor& output, const Tensor& target) override;

@@ -95,7 +95,8 @@ class HUBEL_API Module {
   NamedTensors state_dict() const;
   /// Loads everything or nothing. One error lists all missing, unexpected and misshapen keys;
   /// without `strict` only the misshapen ones count. Gives the missing and the unexpected keys.
-  std::pair<std::vector<std::string>, std::vector<std::string>> load_state_dict(const NamedTensors& state, bool strict = true);
+  std::pair<std::vector<std::string>, std::vector<std::string>> load_state_dict(const NamedTensors& state,
+                                                                                bool strict = true);
 
   // Modes. Each applies to all parts.
 

@@ -45,11 +45,11 @@ HUBEL_API Tensor le(const Operand& a, const Operand& b);
 /// `a` where `condition` is not 0, and `b` elsewhere.
 HUBEL_API Tensor where(const Operand& condition, const Operand& a, const Operand& b);
 
-#define HUBEL_TENSOR_OPERATOR(symbol, function)                                                    \
-  template <class A, class B>                                                                      \
-  std::enable_if_t<std::is_base_of_v<Tensor, A> || std::is_base_of_v<Tensor, B>, Tensor> operator  \
-  symbol(const A& a, const B& b) {                                                                 \
-    return function(Operand(a), Operand(b));                                                       \
+#define HUBEL_TENSOR_OPERATOR(symbol, function)                                                                        \
+  template <class A, class B>                                                                                          \
+  std::enable_if_t<std::is_base_of_v<Tensor, A> || std::is_base_of_v<Tensor, B>, Tensor> operator symbol(const A& a,   \
+                                                                                                         const B& b) { \
+    return function(Operand(a), Operand(b));                                                                           \
   }
 HUBEL_TENSOR_OPERATOR(+, add)
 HUBEL_TENSOR_OPERATOR(-, sub)
@@ -101,15 +101,13 @@ HUBEL_API Tensor permute(const Tensor& x, const Axes& dims);
 HUBEL_API Tensor transpose(const Tensor& x, int dim0, int dim1);
 HUBEL_API Tensor broadcast_to(const Tensor& x, const Shape& shape);
 /// Python's `x[start:stop:step]` along one axis.
-HUBEL_API Tensor slice(const Tensor& x, int dim, std::optional<Size> start, std::optional<Size> stop,
-                       Size step = 1);
+HUBEL_API Tensor slice(const Tensor& x, int dim, std::optional<Size> start, std::optional<Size> stop, Size step = 1);
 /// Python's `x[index]` along one axis, which is dropped.
 HUBEL_API Tensor select(const Tensor& x, int dim, Size index);
 HUBEL_API Tensor cat(const Tensors& tensors, int dim = 0);
 /// `amounts` holds (before, after) pairs, last axis first; negative amounts crop. `mode` is
 /// "constant", "replicate" or "reflect".
-HUBEL_API Tensor pad(const Tensor& x, const Shape& amounts, const std::string& mode = "constant",
-                     double value = 0);
+HUBEL_API Tensor pad(const Tensor& x, const Shape& amounts, const std::string& mode = "constant", double value = 0);
 
 // Layers as functions. `bias` may be undefined.
 
@@ -136,10 +134,10 @@ HUBEL_API Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const T
                             double momentum = 0.1, double eps = 1e-5);
 
 /// The stride defaults to the kernel's size.
-HUBEL_API Tensor max_pool2d(const Tensor& x, Pair kernel_size, std::optional<Pair> stride = {},
-                            Pair padding = 0, Pair dilation = 1, bool ceil_mode = false);
-HUBEL_API Tensor avg_pool2d(const Tensor& x, Pair kernel_size, std::optional<Pair> stride = {},
-                            Pair padding = 0, bool ceil_mode = false, bool count_include_pad = true);
+HUBEL_API Tensor max_pool2d(const Tensor& x, Pair kernel_size, std::optional<Pair> stride = {}, Pair padding = 0,
+                            Pair dilation = 1, bool ceil_mode = false);
+HUBEL_API Tensor avg_pool2d(const Tensor& x, Pair kernel_size, std::optional<Pair> stride = {}, Pair padding = 0,
+                            bool ceil_mode = false, bool count_include_pad = true);
 HUBEL_API Tensor adaptive_avg_pool2d(const Tensor& x, Pair output_size);
 
 /// r x r perceptrons read each window of each channel, and their outputs lie side by side.
@@ -157,9 +155,7 @@ HUBEL_API Tensor cross_entropy(const Tensor& logits, const Tensor& target, const
 /// These three require equal shapes: broadcasting a target is nearly always a mistake.
 HUBEL_API Tensor mse_loss(const Tensor& x, const Tensor& target, const std::string& reduction = "mean");
 HUBEL_API Tensor l1_loss(const Tensor& x, const Tensor& target, const std::string& reduction = "mean");
-HUBEL_API Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
-                                                  const Tensor& weight = {},
-                                                  const std::string& reduction = "mean",
-                                                  const Tensor& pos_weight = {});
+HUBEL_API Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target, const Tensor& weight = {},
+                                                  const std::string& reduction = "mean", const Tensor& pos_weight = {});
 
 }  // namespace hubel

@@ -65,17 +65,20 @@ class HUBEL_API Optimizer {
 };
 
 struct SGD : Optimizer {
-  explicit SGD(Tensors params, double lr = 1e-3, double momentum = 0, double dampening = 0, double weight_decay = 0, bool nesterov = false)
+  explicit SGD(Tensors params, double lr = 1e-3, double momentum = 0, double dampening = 0, double weight_decay = 0,
+               bool nesterov = false)
       : Optimizer(Kind::SGD, {std::move(params), lr, weight_decay, momentum, dampening, nesterov}) {}
 };
 
 struct Adam : Optimizer {
-  explicit Adam(Tensors params, double lr = 1e-3, std::pair<double, double> betas = {0.9, 0.999}, double eps = 1e-8, double weight_decay = 0)
+  explicit Adam(Tensors params, double lr = 1e-3, std::pair<double, double> betas = {0.9, 0.999}, double eps = 1e-8,
+                double weight_decay = 0)
       : Optimizer(Kind::Adam, {std::move(params), lr, weight_decay, 0, 0, false, betas, eps}) {}
 };
 
 struct AdamW : Optimizer {
-  explicit AdamW(Tensors params, double lr = 1e-3, std::pair<double, double> betas = {0.9, 0.999}, double eps = 1e-8, double weight_decay = 1e-2)
+  explicit AdamW(Tensors params, double lr = 1e-3, std::pair<double, double> betas = {0.9, 0.999}, double eps = 1e-8,
+                 double weight_decay = 1e-2)
       : Optimizer(Kind::AdamW, {std::move(params), lr, weight_decay, 0, 0, false, betas, eps}) {}
 };
 

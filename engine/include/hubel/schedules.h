@@ -105,7 +105,8 @@ class HUBEL_API ReduceLROnPlateau : public LRScheduler {
  public:
   /// `mode` is "min" or "max". `threshold` is the least relative change that counts.
   explicit ReduceLROnPlateau(Optimizer& optimizer, const std::string& mode = "min", double factor = 0.1,
-                             std::int64_t patience = 10, double threshold = 1e-4, std::int64_t cooldown = 0, double min_lr = 0);
+                             std::int64_t patience = 10, double threshold = 1e-4, std::int64_t cooldown = 0,
+                             double min_lr = 0);
   bool maximises() const override { return maximises_; }
 
  private:

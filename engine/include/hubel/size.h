@@ -44,14 +44,16 @@ namespace detail {
 template <class T>
 constexpr bool is_size = std::is_same_v<T, Size>;
 template <class A, class B, class Result>
-using IfSizes = std::enable_if_t<(is_size<A> && (is_size<B> || std::is_integral_v<B>)) ||
-                                     (std::is_integral_v<A> && is_size<B>),
-                                 Result>;
+using IfSizes =
+    std::enable_if_t<(is_size<A> && (is_size<B> || std::is_integral_v<B>)) || (std::is_integral_v<A> && is_size<B>),
+                     Result>;
 }  // namespace detail
 
-#define HUBEL_SIZE_OPERATOR(symbol, Result, expression) \
-  template <class A, class B>                           \
-  detail::IfSizes<A, B, Result> operator symbol(A a, B b) { return expression; }
+#define HUBEL_SIZE_OPERATOR(symbol, Result, expression)     \
+  template <class A, class B>                               \
+  detail::IfSizes<A, B, Result> operator symbol(A a, B b) { \
+    return expression;                                      \
+  }
 HUBEL_SIZE_OPERATOR(+, Size, Size::combine(Size::Operation::Add, a, b))
 HUBEL_SIZE_OPERATOR(-, Size, Size::combine(Size::Operation::Subtract, a, b))
 HUBEL_SIZE_OPERATOR(*, Size, Size::combine(Size::Operation::Multiply, a, b))

@@ -76,7 +76,8 @@ struct FitOptions {
 class HUBEL_API Trainer {
  public:
   /// `loss` takes the network's outputs followed by the target, and gives one value.
-  Trainer(nn::Module& network, optim::Optimizer& optimizer, nn::ModulePtr loss = nn::CrossEntropyLoss(), TrainerOptions options = {});
+  Trainer(nn::Module& network, optim::Optimizer& optimizer, nn::ModulePtr loss = nn::CrossEntropyLoss(),
+          TrainerOptions options = {});
   Trainer(Trainer&&) noexcept;
   Trainer& operator=(Trainer&&) noexcept;
   ~Trainer();

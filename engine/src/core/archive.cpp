@@ -24,14 +24,16 @@ struct Header {
 const char* noun(FileKind kind) { return kind == FileKind::Model ? "model" : "checkpoint"; }
 
 Header checked_header(std::string_view head, std::uint64_t length, FileKind kind, const std::string& name) {
-  require(head.starts_with(std::string_view(magic.data(), magic.size())), name, "this is not a Hubel ", noun(kind), " file");
+  require(head.starts_with(std::string_view(magic.data(), magic.size())), name, "this is not a Hubel ", noun(kind),
+          " file");
   require(head.size() >= sizeof(Header), name, "the file is cut short");
   Header header{};
   std::memcpy(&header, head.data(), sizeof header);
   require(header.version <= format_version, name, "the file has format version ", header.version,
           ", but this Hubel reads up to version ", format_version, "; upgrade Hubel");
   const auto other = kind == FileKind::Model ? FileKind::Checkpoint : FileKind::Model;
-  require(header.kind != static_cast<std::uint32_t>(other), name, "this is a ", noun(other), " file, not a ", noun(kind));
+  require(header.kind != static_cast<std::uint32_t>(other), name, "this is a ", noun(other), " file, not a ",
+          noun(kind));
   require(header.version > 0 && header.kind == static_cast<std::uint32_t>(kind), name, "the file's header is damaged");
   require(header.payload_bytes == length - sizeof header, name, "the file is ",
           header.payload_bytes > length - sizeof header ? "cut short" : "damaged", ": it has ", length,
@@ -63,17 +65,21 @@ std::uint32_t crc32(std::string_view bytes, std::uint32_t before) {
 #pragma GCC unroll 8
     for (int i = 0; i < 8; ++i) remainder ^= crc_tables[7 - i][word >> 8 * i & 0xff];
   }
-  for (const char byte : bytes) remainder = remainder >> 8 ^ crc_tables[0][(remainder ^ static_cast<std::uint8_t>(byte)) & 0xff];
+  for (const char byte : bytes)
+    remainder = remainder >> 8 ^ crc_tables[0][(remainder ^ static_cast<std::uint8_t>(byte)) & 0xff];
   return ~remainder;
 }
 
 std::string read_archive(const std::string& path, FileKind kind) {
-  return system::read_file(path, sizeof(Header), [&](std::string_view head, std::uint64_t length) { checked_header(head, length, kind, path); });
+  return system::read_file(path, sizeof(Header), [&](std::string_view head, std::uint64_t length) {
+    checked_header(head, length, kind, path);
+  });
 }
 
 Archive::Archive(FileKind kind) : reading_(false), kind_(kind), written_(sizeof(Header), '\0') {}
 
-Archive::Archive(std::string_view file, FileKind kind, std::string name) : reading_(true), kind_(kind), name_(std::move(name)) {
+Archive::Archive(std::string_view file, FileKind kind, std::string name)
+    : reading_(true), kind_(kind), name_(std::move(name)) {
   const Header header = checked_header(file, file.size(), kind, name_);
   unread_ = file.substr(sizeof header);
   check(crc32(unread_) == header.checksum, "its checksum does not match");
@@ -88,11 +94,13 @@ std::string Archive::finish() {
   return std::move(written_);
 }
 
-void Archive::check(bool condition, const char* problem) const { require(condition, name_, "the file is damaged: ", problem); }
+void Archive::check(bool condition, const char* problem) const {
+  require(condition, name_, "the file is damaged: ", problem);
+}
 
 void Archive::bytes(void* data, Index count) {
   if (!reading_) {
-    written_.append(static_cast<const char*>(data), std::max<Index>(count, 0));
+    written_.append(static_cast<const char*>(data), count);
     return;
   }
   check(count <= std::ssize(unread_), "a record runs past its end");

@@ -37,8 +37,8 @@ std::atomic<int>& thread_count() {
 
 InstructionSet runnable_set(std::string_view where, std::string_view name) {
   const std::vector<std::string> runnable = instruction_sets();
-  require(std::ranges::find(runnable, name) != runnable.end(), where, "this CPU runs ", join(runnable), ", not '",
-          name, "'");
+  require(std::ranges::find(runnable, name) != runnable.end(), where, "this CPU runs ", join(runnable), ", not '", name,
+          "'");
   return static_cast<InstructionSet>(std::ranges::find(set_names, name) - set_names.begin());
 }
 

@@ -136,9 +136,7 @@ bool has_avx512() { return false; }
 void pause_briefly() { asm volatile("yield"); }
 #endif
 
-void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
-  pthread_atfork(before, in_parent, in_child);
-}
+void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) { pthread_atfork(before, in_parent, in_child); }
 
 FlushDenormals::FlushDenormals() : previous_(float_mode()) {
   if ((previous_ & flush_bits) != flush_bits) set_float_mode(previous_ | flush_bits);
@@ -151,7 +149,7 @@ FlushDenormals::~FlushDenormals() {
 std::string read_file(const fs::path& path, std::size_t head_bytes,
                       const std::function<void(std::string_view, std::uint64_t)>& check) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status {};
+  struct stat status{};
   if (file < 0 || fstat(file, &status) != 0) fail_on_file("read", path);
   if (S_ISDIR(status.st_mode)) fail_on_file("read", path, EISDIR);
   const auto length = static_cast<std::size_t>(status.st_size);
@@ -172,7 +170,7 @@ void write_file_atomically(const fs::path& path, std::string_view bytes) {
   std::error_code problem;
   const fs::path target = fs::weakly_canonical(fs::absolute(path, problem), problem);
   if (problem) fail_on_file("write", path, problem.value());
-  struct stat old {};
+  struct stat old{};
   const bool replaces = stat(target.c_str(), &old) == 0;
   if (replaces && !S_ISREG(old.st_mode)) fail_on_file("write", path, S_ISDIR(old.st_mode) ? EISDIR : EINVAL);
 

@@ -10,8 +10,7 @@ namespace {
 template <class Real>
 std::string shortest(Real number) {
   std::array<char, 32> digits{};
-  char* const end =
-      std::to_chars(digits.data(), digits.data() + digits.size(), number, std::chars_format::general).ptr;
+  char* const end = std::to_chars(digits.data(), digits.data() + digits.size(), number, std::chars_format::general).ptr;
   return {digits.data(), end};
 }
 
@@ -50,7 +49,8 @@ std::string fixed(double number, int decimals) {
 std::string format_table(const Table& table, unsigned right_aligned) {
   std::vector<size_t> widths(table.front().size());
   for (const auto& row : table) {
-    for (size_t column = 0; column < row.size(); ++column) widths[column] = std::max(widths[column], row[column].size());
+    for (size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], row[column].size());
   }
   std::string result;
   for (const auto& row : table) {

@@ -46,7 +46,8 @@ class Pool {
     unclaimed_ = count;
     if (sleepers_ > 0) wake();
     work();
-    while (!spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {}
+    while (!spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
+    }
     const std::exception_ptr failure = std::exchange(failure_, nullptr);
     busy_.store(false, std::memory_order_release);
     if (failure) std::rethrow_exception(failure);

@@ -19,9 +19,7 @@ inline Range share(Index count, Index parts, Index part) {
 }
 
 /// Piece `index` of [0, count) cut into lengths of `size`.
-inline Range piece(Index count, Index size, Index index) {
-  return {index * size, std::min(count, (index + 1) * size)};
-}
+inline Range piece(Index count, Index size, Index index) { return {index * size, std::min(count, (index + 1) * size)}; }
 
 /// How many parts to cut `items` into: a few for each thread, but none too small to pay for its
 /// hand-over. `work` is the whole job's cost, roughly in floats moved.

@@ -22,7 +22,8 @@ void read_box(Evaluator& reader, const Extent& extent, const Box& box, float* to
 }
 
 void write_box(Evaluator& writer, const Extent& extent, const Box& box, float* from, const Layout& layout) {
-  for_each_run(extent, box, layout, [&](Range pixels, Index offset) { writer.run(pixels, box.channels, from + offset, layout.pixel); });
+  for_each_run(extent, box, layout,
+               [&](Range pixels, Index offset) { writer.run(pixels, box.channels, from + offset, layout.pixel); });
 }
 
 }  // namespace hubel::cpu

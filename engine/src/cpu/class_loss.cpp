@@ -56,12 +56,14 @@ class ClassLoss final : public Kernel {
         const auto value = static_cast<double>(label);
         if (value == static_cast<double>(node_.ints[0])) {
           labels[row - rows.begin] = ignored;
-        } else if (value >= 0 && value < static_cast<double>(classes_) && static_cast<T>(static_cast<Index>(label)) == label) {
+        } else if (value >= 0 && value < static_cast<double>(classes_) &&
+                   static_cast<T>(static_cast<Index>(label)) == label) {
           labels[row - rows.begin] = static_cast<Index>(label);
         } else {
           // Not `fail`: the running module's name is unknown on a worker thread.
-          throw Error(ErrorKind::Value, text("cross_entropy: label ", label, " of sample ", row / (rows_ / labels_.dims[0]),
-                                             " is not a class index from 0 to ", classes_ - 1));
+          throw Error(ErrorKind::Value,
+                      text("cross_entropy: label ", label, " of sample ", row / (rows_ / labels_.dims[0]),
+                           " is not a class index from 0 to ", classes_ - 1));
         }
       }
     });
@@ -95,8 +97,10 @@ class ClassLoss final : public Kernel {
     PerRow scales;
     PerRow maxima;
     PerRow sums;
-    for (Index r = 0; r < rows.size(); ++r) scales[r] = labels[r] == ignored ? 0 : grads[r] * (own(r) + spread * all_weights);
-    simd_.softmax(buffer(buffers, node_.inputs[0]) + rows.begin * classes_, rows.size(), classes_, maxima.data(), sums.data(), out, scales.data());
+    for (Index r = 0; r < rows.size(); ++r)
+      scales[r] = labels[r] == ignored ? 0 : grads[r] * (own(r) + spread * all_weights);
+    simd_.softmax(buffer(buffers, node_.inputs[0]) + rows.begin * classes_, rows.size(), classes_, maxima.data(),
+                  sums.data(), out, scales.data());
     for (Index r = 0; r < rows.size(); ++r, out += classes_) {
       if (labels[r] == ignored) {
         std::fill_n(out, classes_, 0.0F);

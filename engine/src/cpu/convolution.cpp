@@ -11,7 +11,9 @@
 namespace hubel::cpu {
 namespace {
 
-bool is_depthwise(const SlidingShape& layer) { return layer.groups == layer.in_channels && layer.groups == layer.out_channels; }
+bool is_depthwise(const SlidingShape& layer) {
+  return layer.groups == layer.in_channels && layer.groups == layer.out_channels;
+}
 
 bool uses_winograd(const SlidingShape& layer, const Pass& pass, bool packs_once) {
   const auto fits = [](const SlidingAxis& axis) { return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1; };
@@ -41,22 +43,26 @@ KernelPointer labelled(KernelPointer kernel, const char* algorithm, const Pass& 
 KernelPointer convolve(const Job& job, const SlidingShape& layer, bool backward) {
   const Pass pass(layer, backward);
   if (is_depthwise(layer)) return labelled(depthwise_convolution(job, pass, false), "depthwise", pass);
-  if (uses_winograd(layer, pass, job.constant_sources)) return labelled(winograd_convolution(job, pass), "winograd", pass);
+  if (uses_winograd(layer, pass, job.constant_sources))
+    return labelled(winograd_convolution(job, pass), "winograd", pass);
   return labelled(direct_convolution(job, pass), "direct", pass);
 }
 
 }  // namespace
 
 KernelPointer prepare_convolution(const Job& job) {
-  return convolve(job, convolution_shape(input_dims(job, 0), input_dims(job, 1), output_dims(job), job.anchor->ints), false);
+  return convolve(job, convolution_shape(input_dims(job, 0), input_dims(job, 1), output_dims(job), job.anchor->ints),
+                  false);
 }
 
 KernelPointer prepare_convolution_input_grad(const Job& job) {
-  return convolve(job, convolution_shape(output_dims(job), input_dims(job, 1), input_dims(job, 0), job.anchor->ints), true);
+  return convolve(job, convolution_shape(output_dims(job), input_dims(job, 1), input_dims(job, 0), job.anchor->ints),
+                  true);
 }
 
 KernelPointer prepare_convolution_weight_grad(const Job& job) {
-  const SlidingShape layer = convolution_shape(input_dims(job, 0), output_dims(job), input_dims(job, 1), job.anchor->ints);
+  const SlidingShape layer =
+      convolution_shape(input_dims(job, 0), output_dims(job), input_dims(job, 1), job.anchor->ints);
   const Pass pass(layer, false);
   if (is_depthwise(layer)) return labelled(depthwise_weight_grad(job, pass, false), "depthwise", pass);
   if (uses_winograd(layer, pass, false)) return labelled(winograd_weight_grad(job, pass), "winograd", pass);
@@ -64,29 +70,33 @@ KernelPointer prepare_convolution_weight_grad(const Job& job) {
 }
 
 KernelPointer prepare_perceptron(const Job& job) {
-  const SlidingShape layer = perceptron_shape(input_dims(job, 0), input_dims(job, 1), output_dims(job), job.anchor->ints);
+  const SlidingShape layer =
+      perceptron_shape(input_dims(job, 0), input_dims(job, 1), output_dims(job), job.anchor->ints);
   return depthwise_convolution(job, Pass(layer, false), true);
 }
 
 KernelPointer prepare_perceptron_input_grad(const Job& job) {
-  const SlidingShape layer = perceptron_shape(output_dims(job), input_dims(job, 1), input_dims(job, 0), job.anchor->ints);
+  const SlidingShape layer =
+      perceptron_shape(output_dims(job), input_dims(job, 1), input_dims(job, 0), job.anchor->ints);
   return depthwise_convolution(job, Pass(layer, true), true);
 }
 
 KernelPointer prepare_perceptron_weight_grad(const Job& job) {
-  const SlidingShape layer = perceptron_shape(input_dims(job, 0), output_dims(job), input_dims(job, 1), job.anchor->ints);
+  const SlidingShape layer =
+      perceptron_shape(input_dims(job, 0), output_dims(job), input_dims(job, 1), job.anchor->ints);
   return depthwise_weight_grad(job, Pass(layer, false), true);
 }
 
-void pack_tap(const Routines& simd, const Pass& pass, const float* weights, Index group, Index tap, Range in,
-              Range out, float* to, Index to_stride) {
+void pack_tap(const Routines& simd, const Pass& pass, const float* weights, Index group, Index tap, Range in, Range out,
+              float* to, Index to_stride) {
   // Weights are stored as [the layer's output][tap][the layer's input within its group].
   const Index layer_in = (pass.backward ? pass.out_channels : pass.in_channels) / pass.groups;
   const Index layer_out = (pass.backward ? pass.in_channels : pass.out_channels) / pass.groups;
   const Index in_stride = pass.backward ? pass.taps * layer_in : 1;
   const Index out_stride = pass.backward ? 1 : pass.taps * layer_in;
   const float* const first = weights + (group * layer_out * pass.taps + tap) * layer_in;
-  pack_matrix(simd, to, to_stride, first + in.begin * in_stride + out.begin * out_stride, in_stride, out_stride, in.size(), out.size());
+  pack_matrix(simd, to, to_stride, first + in.begin * in_stride + out.begin * out_stride, in_stride, out_stride,
+              in.size(), out.size());
 }
 
 WeightGradKernel::WeightGradKernel(const Job& job, const Pass& pass, Index in_slice, Index out_slice)
@@ -99,16 +109,19 @@ WeightGradKernel::WeightGradKernel(const Job& job, const Pass& pass, Index in_sl
       out_slice_(even_piece(group_out_, out_slice, simd_.lanes)),
       result_(job.anchor->outputs[0]) {}
 
-Index WeightGradKernel::slice_count() const { return pass_.groups * ceil_div(group_in_, in_slice_) * ceil_div(group_out_, out_slice_); }
+Index WeightGradKernel::slice_count() const {
+  return pass_.groups * ceil_div(group_in_, in_slice_) * ceil_div(group_out_, out_slice_);
+}
 
 void WeightGradKernel::schedule(Index blocks) {
   const Index threads = get_num_threads();
   blocks_ = blocks;
   if (threads > 1 && slice_count() < 4 * threads) {
     // More tasks even out the threads' speeds, but each ends by writing out its slice.
+    constexpr double least_pixels = 32 << 10;
     const double pixels = pass_.multiplications / static_cast<double>(weight_count());
     shares_ = threads / std::gcd(threads, slice_count());
-    while (shares_ * slice_count() < 4 * threads && pixels / static_cast<double>(shares_) > TUNE(sharepix, 8192)) shares_ *= 2;
+    while (shares_ * slice_count() < 4 * threads && pixels / static_cast<double>(shares_) > least_pixels) shares_ *= 2;
     shares_ = std::min(shares_, blocks);
   }
   workspace_bytes = (shares_ - 1) * weight_count() * Index{sizeof(float)};
@@ -116,7 +129,9 @@ void WeightGradKernel::schedule(Index blocks) {
 
 void WeightGradKernel::run(Buffers buffers, void* workspace) const {
   float* const result = buffer(buffers, result_);
-  const auto result_of = [&](Index share) { return share == 0 ? result : static_cast<float*>(workspace) + (share - 1) * weight_count(); };
+  const auto result_of = [&](Index share) {
+    return share == 0 ? result : static_cast<float*>(workspace) + (share - 1) * weight_count();
+  };
   const Index across = ceil_div(group_in_, in_slice_);
   const Index down = ceil_div(group_out_, out_slice_);
   parallel_for(shares_ * slice_count(), [&](Index task) {
@@ -134,7 +149,8 @@ void WeightGradKernel::run(Buffers buffers, void* workspace) const {
   parallel_ranges(weight_count(), weight_count() * shares_, [&](Range range) {
     for (Index part = 1; part < shares_; ++part) {
       float* const total = result + range.begin;
-      simd_.formula[static_cast<int>(Formula::Add)]({{{total, 0, -1}, {result_of(part) + range.begin, 0, -1}}, total, 0, 1, range.size(), 0, 0});
+      simd_.formula[static_cast<int>(Formula::Add)](
+          {{{total, 0, -1}, {result_of(part) + range.begin, 0, -1}}, total, 0, 1, range.size(), 0, 0});
     }
   });
 }

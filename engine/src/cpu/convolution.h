@@ -18,8 +18,8 @@ KernelPointer depthwise_convolution(const Job& job, const Pass& pass, bool share
 KernelPointer depthwise_weight_grad(const Job& job, const Pass& pass, bool shared);
 
 /// Copies one tap's weights as a matrix, from a group's input channels to its output channels.
-void pack_tap(const Routines& simd, const Pass& pass, const float* weights, Index group, Index tap, Range in,
-              Range out, float* to, Index to_stride);
+void pack_tap(const Routines& simd, const Pass& pass, const float* weights, Index group, Index tap, Range in, Range out,
+              float* to, Index to_stride);
 
 /// A convolution's weight gradient. A task sums one slice of it over one share of the blocks of
 /// pixels. The pixels are shared out only as far as the slices leave threads idle.

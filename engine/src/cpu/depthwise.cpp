@@ -20,8 +20,9 @@ struct Slices {
 
   Index block_positions(const Pass& pass) const {
     // Blocks that overlap their neighbours are larger than the first cache, to keep the overlap small.
-    const Index floats = pass.rows.reach(1) > pass.rows.step ? TUNE(dwo, 16 << 10) : TUNE(dwn, 4 << 10);
-    const Index pixels = std::max(pass.rows.step * pass.columns.step, pass.rows.phase_count() * pass.columns.phase_count());
+    const Index floats = pass.rows.reach(1) > pass.rows.step ? 16 << 10 : 8 << 10;
+    const Index pixels =
+        std::max(pass.rows.step * pass.columns.step, pass.rows.phase_count() * pass.columns.phase_count());
     return std::clamp<Index>(floats / pixels / width, 4, 512);
   }
 
@@ -81,8 +82,9 @@ class DepthwiseKernel final : public FusedKernel {
     float* const result = part.scratch.take(tiling.out_floats());
     for (Index item = part.items.begin; item < part.items.end; ++item) {
       const Tiling::Block block = slices_.block(item);
-      slices_.for_each_phase(block, tiling.fetch(reader, block, staging), result,
-                             [&](const Slide& slide, Index offset) { simd_.slide(slide, part.packed + offset, slices_.padded); });
+      slices_.for_each_phase(
+          block, tiling.fetch(reader, block, staging), result,
+          [&](const Slide& slide, Index offset) { simd_.slide(slide, part.packed + offset, slices_.padded); });
       write_box(part.writer, tiling.out_extent, block.out, result, tiling.out_layout);
     }
   }
@@ -109,7 +111,9 @@ class DepthwiseWeightGrad final : public Kernel {
 
   void run(Buffers buffers, void* workspace) const override {
     auto* const sums = static_cast<double*>(workspace);
-    parallel_for(parts_, [&](Index part) { sum_items(buffers, share(slices_.items(), parts_, part), sums + part * sum_count_); });
+    parallel_for(parts_, [&](Index part) {
+      sum_items(buffers, share(slices_.items(), parts_, part), sums + part * sum_count_);
+    });
     for (Index part = 1; part < parts_; ++part) {
       for (Index i = 0; i < sum_count_; ++i) sums[i] += sums[part * sum_count_ + i];
     }
@@ -139,8 +143,9 @@ class DepthwiseWeightGrad final : public Kernel {
     for (Index item = items.begin; item < items.end; ++item) {
       const Tiling::Block block = slices_.block(item);
       read_box(dy, tiling.out_extent, block.out, gradient, tiling.out_layout);
-      slices_.for_each_phase(block, tiling.fetch(x, block, staging), gradient,
-                             [&](const Slide& slide, Index offset) { simd_.correlate(slide, sums + offset, slices_.padded); });
+      slices_.for_each_phase(block, tiling.fetch(x, block, staging), gradient, [&](const Slide& slide, Index offset) {
+        simd_.correlate(slide, sums + offset, slices_.padded);
+      });
     }
   }
 

@@ -43,7 +43,8 @@ class DirectKernel final : public FusedKernel {
       depth_offsets_.push_back(channel_offsets(phase, group_in_));
       depth_ += std::ssize(depth_offsets_.back());
     }
-    schedule(job, tiling_.block_count() * panels_, static_cast<Index>(pass.multiplications / 16) + writer_.rows() * writer_.columns(),
+    schedule(job, tiling_.block_count() * panels_,
+             static_cast<Index>(pass.multiplications / 16) + writer_.rows() * writer_.columns(),
              std::max<Index>(panels_ * depth_ * stride_, 1));
   }
 
@@ -51,7 +52,7 @@ class DirectKernel final : public FusedKernel {
   Index block_positions() const {
     const Index all = pass_.batch * pass_.rows.positions() * pass_.columns.positions();
     const Index for_all_threads = ceil_div(all * panels_, 2 * Index{get_num_threads()});
-    const Index most = TUNE(dpos, 192) / (pass_.rows.phase_count() * pass_.columns.phase_count());
+    const Index most = 32 * tile_rows / (pass_.rows.phase_count() * pass_.columns.phase_count());
     return cached_positions(pass_, pass_.in_channels, std::max(4 * tile_rows, std::min(most, for_all_threads)));
   }
 
@@ -75,7 +76,9 @@ class DirectKernel final : public FusedKernel {
     float* const staging = part.scratch.take(tiling_.in_floats());
     float* const result = part.scratch.take(tiling_.out_floats());
     Multiplier multiply(simd_);
-    const auto block_at = [&](Index index) { return tiling_.block(index, {0, pass_.in_channels}, {0, pass_.out_channels}); };
+    const auto block_at = [&](Index index) {
+      return tiling_.block(index, {0, pass_.in_channels}, {0, pass_.out_channels});
+    };
     for (Index index = part.items.begin / panels_; index * panels_ < part.items.end; ++index) {
       Tiling::Block block = block_at(index);
       const float* const input = tiling_.fetch(reader, block, staging);
@@ -92,9 +95,19 @@ class DirectKernel final : public FusedKernel {
         const float* weights = part.packed + panel * depth_ * stride_;
         for (size_t phase = 0; phase < tiling_.phases.size(); ++phase) {
           const Dims& depth = depth_offsets_[phase];
-          multiply({input + group * group_in_, tiling_.in_pixels.data(), depth.data(), weights, stride_,
-                    result + tiling_.phases[phase].out_offset, tiling_.out_pixels.data(), block.positions,
-                    block.out.channels.size(), std::ssize(depth), false, {}, {}});
+          multiply({input + group * group_in_,
+                    tiling_.in_pixels.data(),
+                    depth.data(),
+                    weights,
+                    stride_,
+                    result + tiling_.phases[phase].out_offset,
+                    tiling_.out_pixels.data(),
+                    block.positions,
+                    block.out.channels.size(),
+                    std::ssize(depth),
+                    false,
+                    {},
+                    {}});
           weights += std::ssize(depth) * stride_;
         }
         write_box(part.writer, tiling_.out_extent, block.out, result, tiling_.out_layout);
@@ -118,7 +131,8 @@ class DirectWeightGrad final : public WeightGradKernel {
       : WeightGradKernel(job, pass, std::max<Index>(most_rows(pass) / pass.taps, 1), most_columns),
         panel_(even_piece(out_slice_, simd_.panel, simd_.lanes)),
         stride_(round_up(panel_, simd_.lanes)),
-        tiling_(pass, cached_positions(pass, in_slice_, TUNE(dwpos, 128) * simd_.panel / stride_), in_slice_, stride_, x_.is_plain()),
+        tiling_(pass, cached_positions(pass, in_slice_, 128 * simd_.panel / stride_), in_slice_, stride_,
+                x_.is_plain()),
         sum_rows_(multiples(pass.taps * in_slice_, stride_)),
         whole_slice_(channel_offsets(tiling_.phases[0], in_slice_)),
         last_slice_(channel_offsets(tiling_.phases[0], (group_in_ - 1) % in_slice_ + 1)) {
@@ -129,7 +143,8 @@ class DirectWeightGrad final : public WeightGradKernel {
   static constexpr Index most_columns = 256;
   /// A slice's sums fill at most half of the second cache.
   static Index most_rows(const Pass& pass) {
-    return system::level2_cache_bytes() / 2 / Index{sizeof(float)} / std::clamp<Index>(pass.out_channels / pass.groups, 64, most_columns);
+    return system::level2_cache_bytes() / 2 / Index{sizeof(float)} /
+           std::clamp<Index>(pass.out_channels / pass.groups, 64, most_columns);
   }
 
   void run_task(const Task& task) const override {
@@ -152,8 +167,19 @@ class DirectWeightGrad final : public WeightGradKernel {
       for (Index panel = 0; panel < panels; ++panel) {
         block.out.channels = piece(task.out.size(), panel_, panel).moved(task.out.begin);
         read_box(task.dy, tiling_.out_extent, block.out, gradient, tiling_.out_layout);
-        multiply({input, rows.data(), tiling_.in_pixels.data(), gradient, stride_, sums + panel * panel_floats,
-                  sum_rows_.data(), std::ssize(rows), block.out.channels.size(), block.positions, index > task.blocks.begin, {}, {}});
+        multiply({input,
+                  rows.data(),
+                  tiling_.in_pixels.data(),
+                  gradient,
+                  stride_,
+                  sums + panel * panel_floats,
+                  sum_rows_.data(),
+                  std::ssize(rows),
+                  block.out.channels.size(),
+                  block.positions,
+                  index > task.blocks.begin,
+                  {},
+                  {}});
       }
     }
     const Index out_stride = pass_.taps * group_in_;
@@ -174,6 +200,8 @@ class DirectWeightGrad final : public WeightGradKernel {
 }  // namespace
 
 KernelPointer direct_convolution(const Job& job, const Pass& pass) { return std::make_unique<DirectKernel>(job, pass); }
-KernelPointer direct_weight_grad(const Job& job, const Pass& pass) { return std::make_unique<DirectWeightGrad>(job, pass); }
+KernelPointer direct_weight_grad(const Job& job, const Pass& pass) {
+  return std::make_unique<DirectWeightGrad>(job, pass);
+}
 
 }  // namespace hubel::cpu

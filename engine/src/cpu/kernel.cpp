@@ -50,7 +50,9 @@ void FusedKernel::schedule(const Job& job, Index items, Index work, Index packed
   workspace_bytes = sum_bytes_;
   if (packed_floats == 0) return;
   const std::span weights = std::span(job.anchor->inputs).subspan(1);
-  const auto is_constant = [&](ValueId value) { return value == no_value || job.graph->values[value].source.defined(); };
+  const auto is_constant = [&](ValueId value) {
+    return value == no_value || job.graph->values[value].source.defined();
+  };
   if (job.constant_sources && std::ranges::all_of(weights, is_constant)) {
     std::vector<void*> buffers(job.graph->values.size());
     for (const ValueId value : weights) {

@@ -56,17 +56,18 @@ To convert(From value) {
 }  // namespace
 
 KernelPointer prepare_cast(const Job& job) {
-  return simple_kernel([node = job.anchor, from_type = input_type(job), to_type = output_type(job).dtype](Buffers buffers, void*) {
-    with_type(from_type.dtype, [&]<class From>(From) {
-      with_type(to_type, [&]<class To>(To) {
-        const From* const from = buffer<From>(buffers, node->inputs[0]);
-        To* const to = buffer<To>(buffers, node->outputs[0]);
-        parallel_ranges(from_type.elements(), from_type.elements(), [&](Range range) {
-          std::transform(from + range.begin, from + range.end, to + range.begin, convert<To, From>);
+  return simple_kernel(
+      [node = job.anchor, from_type = input_type(job), to_type = output_type(job).dtype](Buffers buffers, void*) {
+        with_type(from_type.dtype, [&]<class From>(From) {
+          with_type(to_type, [&]<class To>(To) {
+            const From* const from = buffer<From>(buffers, node->inputs[0]);
+            To* const to = buffer<To>(buffers, node->outputs[0]);
+            parallel_ranges(from_type.elements(), from_type.elements(), [&](Range range) {
+              std::transform(from + range.begin, from + range.end, to + range.begin, convert<To, From>);
+            });
+          });
         });
       });
-    });
-  });
 }
 
 KernelPointer prepare_relayout(const Job& job) {

@@ -42,10 +42,11 @@ Stream Multiplier::take(Index steps) {
 
 void Multiplier::operator()(Product product) {
   // B's piece stays in the first cache while all rows pass it.
+  constexpr Index piece_bytes = 32 << 10;
   const Index row_bytes = round_up(product.columns, simd_.lanes) * Index{sizeof(float)};
   const Index tiles = ceil_div(product.rows, tile_rows);
   Index left = product.depth;
-  const Index piece = left * row_bytes <= TUNE(deep, 32 << 10) ? left : even_piece(left, TUNE(deep, 32 << 10) / row_bytes);
+  const Index piece = left * row_bytes <= piece_bytes ? left : even_piece(left, piece_bytes / row_bytes);
   do {
     product.depth = std::min(piece, left);
     const float* const next_b = product.b + product.depth * product.b_stride;

@@ -25,7 +25,8 @@ KernelPointer prepare_noise(const Job& job) {
           const RandomKey own = key[sample];
           const Range within = range.moved(-sample * per_sample);
           float* const values = out + sample * per_sample;
-          for (Index i = std::max<Index>(within.begin, 0); i < std::min(within.end, per_sample); ++i) values[i] = draw(own[i]);
+          for (Index i = std::max<Index>(within.begin, 0); i < std::min(within.end, per_sample); ++i)
+            values[i] = draw(own[i]);
         }
       });
     };

@@ -17,7 +17,9 @@ std::vector<Span> to_spans(const std::vector<PoolWindow>& windows) {
   return spans;
 }
 
-Range rows_of(const Span& span) { return {span.first, span.first + std::max<Index>(span.count - 1, 0) * span.step + 1}; }
+Range rows_of(const Span& span) {
+  return {span.first, span.first + std::max<Index>(span.count - 1, 0) * span.step + 1};
+}
 
 /// An item is a band of whole rows of one image, in one slice of the channels.
 class PoolingKernel final : public FusedKernel {
@@ -31,7 +33,8 @@ class PoolingKernel final : public FusedKernel {
     x_extent_ = {x[0], x[2], x[3]};
     y_extent_ = {y[0], y[2], y[3]};
     const auto spans = [&](int axis) {
-      return to_spans(adaptive ? adaptive_windows(x[2 + axis], y[2 + axis]) : pool_windows(job.anchor->ints, axis, x[2 + axis], y[2 + axis]));
+      return to_spans(adaptive ? adaptive_windows(x[2 + axis], y[2 + axis])
+                               : pool_windows(job.anchor->ints, axis, x[2 + axis], y[2 + axis]));
     };
     rows_ = spans(0);
     columns_ = spans(1);
@@ -62,7 +65,8 @@ class PoolingKernel final : public FusedKernel {
     for (Index top = 0; top < count; top += height) {
       Band band{{top, std::min(top + height, count)}, rows_of(rows_[top]), {}};
       if (backward_) {
-        const Index end = band.windows.end == count ? x_extent_.height : std::max(owned_from, rows_[band.windows.end].first);
+        const Index end =
+            band.windows.end == count ? x_extent_.height : std::max(owned_from, rows_[band.windows.end].first);
         band.owned = {std::exchange(owned_from, end), end};
         if (band.owned.size() == 0) continue;
         Range& windows = band.windows;
@@ -121,7 +125,8 @@ class PoolingKernel final : public FusedKernel {
         simd_.pool[static_cast<int>(kind_)](row);
       }
       if (backward_) {
-        write_box(part.writer, x_extent_, x_box(band.owned), x_grad + (band.owned.begin - band.covered.begin) * x_layout.row, x_layout);
+        write_box(part.writer, x_extent_, x_box(band.owned),
+                  x_grad + (band.owned.begin - band.covered.begin) * x_layout.row, x_layout);
       } else {
         write_box(part.writer, y_extent_, y_box, y, y_layout);
       }
@@ -139,6 +144,8 @@ class PoolingKernel final : public FusedKernel {
 
 }  // namespace
 
-KernelPointer prepare_pooling(const Job& job, Pooling kind, bool adaptive) { return std::make_unique<PoolingKernel>(job, kind, adaptive); }
+KernelPointer prepare_pooling(const Job& job, Pooling kind, bool adaptive) {
+  return std::make_unique<PoolingKernel>(job, kind, adaptive);
+}
 
 }  // namespace hubel::cpu

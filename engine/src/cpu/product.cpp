@@ -27,7 +27,8 @@ class ProductKernel final : public FusedKernel {
     stride_ = round_up(panel_, simd_.lanes);
     panels_ = ceil_div(columns_, panel_);
     const Index wanted_blocks = ceil_div(get_num_threads(), stack_ * panels_);
-    block_ = even_piece(rows_, std::clamp<Index>(ceil_div(rows_, wanted_blocks), 4 * tile_rows, 48 * tile_rows), tile_rows);
+    block_ =
+        even_piece(rows_, std::clamp<Index>(ceil_div(rows_, wanted_blocks), 4 * tile_rows, 48 * tile_rows), tile_rows);
     blocks_ = ceil_div(rows_, block_);
     slab_ = even_piece(depth_, 128, most_lanes);
     a_rows_ = multiples(block_, a_row_);
@@ -73,8 +74,19 @@ class ProductKernel final : public FusedKernel {
         } else {
           pack_slab(slab, buffer(part.buffers, b_), matrix, depth, columns);
         }
-        multiply({a + k * a_column_, a_rows_.data(), a_depth_.data(), b, stride_, result, c_rows_.data(), rows.size(),
-                  columns.size(), depth.size(), k > 0, {}, {}});
+        multiply({a + k * a_column_,
+                  a_rows_.data(),
+                  a_depth_.data(),
+                  b,
+                  stride_,
+                  result,
+                  c_rows_.data(),
+                  rows.size(),
+                  columns.size(),
+                  depth.size(),
+                  k > 0,
+                  {},
+                  {}});
       }
       part.writer.run({matrix * rows_ + rows.begin, matrix * rows_ + rows.end}, columns, result, stride_);
     }

@@ -51,13 +51,17 @@ class Program::Builder {
   void compute(ValueId value, int target) {
     const Node* const node = formula_of(value);
     auto [formula, inputs] = node != nullptr ? merged(*node) : std::pair(Formula::Copy, ValueIds{value});
-    const auto real = [&](size_t i) { return node != nullptr && i < node->reals.size() ? static_cast<float>(node->reals[i]) : 0; };
+    const auto real = [&](size_t i) {
+      return node != nullptr && i < node->reals.size() ? static_cast<float>(node->reals[i]) : 0;
+    };
     Step step{formula, slots_of(inputs), target, real(0), real(1)};
     program.steps_.push_back(std::move(step));
   }
 
   void add_sum(const Node& node) {
-    const SumKind kind = node.outputs.size() == 1 ? SumKind::Plain : node.inputs.size() == 1 ? SumKind::Moments : SumKind::Covariance;
+    const SumKind kind = node.outputs.size() == 1  ? SumKind::Plain
+                         : node.inputs.size() == 1 ? SumKind::Moments
+                                                   : SumKind::Covariance;
     Sum sum{kind, slots_of(node.inputs), node.outputs};
     program.sums_.push_back(std::move(sum));
   }
@@ -180,7 +184,8 @@ void Evaluator::run(Range rows, Range columns, float* block, Index block_stride)
     const Range some_columns{left, std::min(columns.end, left + widest_chunk)};
     const Index height = chunk_floats / some_columns.size();
     for (Index top = rows.begin; top < rows.end; top += height) {
-      const float* const corner = block == nullptr ? nullptr : block + (top - rows.begin) * block_stride + left - columns.begin;
+      const float* const corner =
+          block == nullptr ? nullptr : block + (top - rows.begin) * block_stride + left - columns.begin;
       run_chunk({top, std::min(rows.end, top + height)}, some_columns, corner, block_stride);
     }
   }
@@ -191,7 +196,9 @@ void Evaluator::run_chunk(Range rows, Range columns, const float* block, Index b
   const Index width = columns.size();
   for (size_t i = 0; i < program_.slots_.size(); ++i) {
     switch (program_.slots_[i].kind) {
-      case Kind::Dense: bound_[i] = {bases_[i] + rows.begin * program_.columns_ + columns.begin, program_.columns_, -1}; break;
+      case Kind::Dense:
+        bound_[i] = {bases_[i] + rows.begin * program_.columns_ + columns.begin, program_.columns_, -1};
+        break;
       case Kind::Channel: bound_[i] = {bases_[i] + columns.begin, 0, -1}; break;
       case Kind::Scalar: bound_[i] = {bases_[i], 0, 0}; break;
       case Kind::Block: bound_[i] = {block, block_stride, -1}; break;

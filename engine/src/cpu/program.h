@@ -103,5 +103,3 @@ class Evaluator {
 };
 
 }  // namespace hubel::cpu
-#include <cstdlib>
-#define TUNE(name, fallback) ([] { static const long v = getenv("T_" #name) ? atol(getenv("T_" #name)) : (fallback); return v; }())

@@ -29,7 +29,8 @@ Sweep make_sweep(const SlidingAxis& axis, bool backward, Index tap_stride, Index
 }
 
 bool is_identity(const Sweep& sweep) {
-  return sweep.phase_count() == 1 && sweep.step == 1 && sweep.lowest == 0 && sweep.highest == 0 && sweep.input == sweep.output;
+  return sweep.phase_count() == 1 && sweep.step == 1 && sweep.lowest == 0 && sweep.highest == 0 &&
+         sweep.input == sweep.output;
 }
 
 }  // namespace
@@ -62,10 +63,13 @@ Tiling::Tiling(const Pass& pass, Index positions, Index in_channels, Index out_c
   const Index least_rows = rows_.reach(1) > rows_.step ? std::min<Index>(4, whole[1]) : 1;
   sizes_[2] = even_piece(whole[2], std::max(positions / least_rows, std::min<Index>(positions, 8)));
   sizes_[1] = even_piece(whole[1], positions / sizes_[2]);
-  sizes_[0] = sizes_[1] == whole[1] && sizes_[2] == whole[2] ? even_piece(whole[0], positions / (whole[1] * whole[2])) : 1;
+  sizes_[0] =
+      sizes_[1] == whole[1] && sizes_[2] == whole[2] ? even_piece(whole[0], positions / (whole[1] * whole[2])) : 1;
   for (int axis = 0; axis < 3; ++axis) counts_[axis] = ceil_div(whole[axis], sizes_[axis]);
 
-  const auto stays_inside = [](const Sweep& sweep, Index count) { return sweep.lowest >= 0 && sweep.lowest + sweep.reach(count) <= sweep.input; };
+  const auto stays_inside = [](const Sweep& sweep, Index count) {
+    return sweep.lowest >= 0 && sweep.lowest + sweep.reach(count) <= sweep.input;
+  };
   in_place_ = plain_input && stays_inside(rows_, whole[1]) && stays_inside(columns_, counts_[2] * sizes_[2]);
   if (!in_place_) element_count({sizes_[0], rows_.reach(sizes_[1]), columns_.reach(sizes_[2]), in_channels});
   in_layout = in_place_ ? Layout::dense(in_extent.height, in_extent.width, pass.in_channels)
@@ -77,7 +81,8 @@ Tiling::Tiling(const Pass& pass, Index positions, Index in_channels, Index out_c
   for (Index image = 0; image < sizes_[0]; ++image) {
     for (Index y = 0; y < sizes_[1]; ++y) {
       for (Index x = 0; x < sizes_[2]; ++x) {
-        in_pixels.push_back(image * in_layout.image + y * rows_.step * in_layout.row + x * columns_.step * in_layout.pixel);
+        in_pixels.push_back(image * in_layout.image + y * rows_.step * in_layout.row +
+                            x * columns_.step * in_layout.pixel);
         out_pixels.push_back(image * out_layout.image + y * rows_.phase_count() * out_layout.row +
                              x * columns_.phase_count() * out_layout.pixel);
       }
@@ -93,7 +98,8 @@ void Tiling::list_phases() {
       phase.out_offset = row * out_layout.row + column * out_layout.pixel;
       for (const Sweep::Tap& y : rows_.phases[row]) {
         for (const Sweep::Tap& x : columns_.phases[column]) {
-          phase.offsets.push_back((y.offset - rows_.lowest) * in_layout.row + (x.offset - columns_.lowest) * in_layout.pixel);
+          phase.offsets.push_back((y.offset - rows_.lowest) * in_layout.row +
+                                  (x.offset - columns_.lowest) * in_layout.pixel);
           phase.weights.push_back(y.weight + x.weight);
         }
       }
@@ -110,7 +116,9 @@ Tiling::Block Tiling::block(Index index, Range in_channels, Range out_channels) 
     const Index begin = range.begin * sweep.step + sweep.lowest;
     return Range{begin, begin + sweep.reach(range.size())};
   };
-  const auto outputs = [](const Sweep& sweep, Range range) { return Range{range.begin * sweep.phase_count(), range.end * sweep.phase_count()}; };
+  const auto outputs = [](const Sweep& sweep, Range range) {
+    return Range{range.begin * sweep.phase_count(), range.end * sweep.phase_count()};
+  };
   return {{images, inputs(rows_, rows), inputs(columns_, columns), in_channels},
           {images, outputs(rows_, rows), outputs(columns_, columns), out_channels},
           images.size() * rows.size() * columns.size()};

@@ -2,7 +2,6 @@
 // block of tiles through the input transform, 36 matrix products and the output transform, so that
 // the transformed values never leave the cache.
 
-#include "core/system.h"
 #include "cpu/convolution.h"
 #include "cpu/multiplier.h"
 #include "hubel/runtime.h"
@@ -38,25 +37,34 @@ class Tiles {
   static Index staging_floats(Index channels) { return std::max(staged_floats * 9 / 4, planes * channels); }
 
   /// Reads the 6x6 inputs of each tile, or with `side` 4 the gradients of its outputs.
-  void transform_from(Evaluator& reader, Index side, Range tiles, Range channels, float* staging, float* to, const Planes& layout) const {
+  void transform_from(Evaluator& reader, Index side, Range tiles, Range channels, float* staging, float* to,
+                      const Planes& layout) const {
     const Transform transform = side == tile_side ? Transform::Gradient4to6 : Transform::Input6to6;
-    for_each_box(tiles, side, channels, staged_tiles(channels), [&](const Box& box, Index first, Index rows, Index columns) {
-      const Layout staged = Layout::dense(box.rows.size(), box.columns.size(), round_up(channels.size(), simd_.lanes));
-      read_box(reader, side == tile_side ? out_extent_ : in_extent_, box, staging, staged);
-      for (Index row = 0; row < rows; ++row) {
-        simd_.transform[static_cast<int>(transform)](layout.from_row(to, first + row * columns), tile_row(staging, staged, row), columns, channels.size());
-      }
-    });
+    for_each_box(
+        tiles, side, channels, staged_tiles(channels), [&](const Box& box, Index first, Index rows, Index columns) {
+          const Layout staged =
+              Layout::dense(box.rows.size(), box.columns.size(), round_up(channels.size(), simd_.lanes));
+          read_box(reader, side == tile_side ? out_extent_ : in_extent_, box, staging, staged);
+          for (Index row = 0; row < rows; ++row) {
+            simd_.transform[static_cast<int>(transform)](layout.from_row(to, first + row * columns),
+                                                         tile_row(staging, staged, row), columns, channels.size());
+          }
+        });
   }
 
-  void transform_to(Evaluator& writer, Range tiles, Range channels, float* staging, float* from, const Planes& layout) const {
-    for_each_box(tiles, tile_side, channels, staged_tiles(channels), [&](const Box& box, Index first, Index rows, Index columns) {
-      const Layout staged = Layout::dense(box.rows.size(), box.columns.size(), round_up(channels.size(), simd_.lanes));
-      for (Index row = 0; row < rows; ++row) {
-        simd_.transform[static_cast<int>(Transform::Output6to4)](tile_row(staging, staged, row), layout.from_row(from, first + row * columns), columns, channels.size());
-      }
-      write_box(writer, out_extent_, box, staging, staged);
-    });
+  void transform_to(Evaluator& writer, Range tiles, Range channels, float* staging, float* from,
+                    const Planes& layout) const {
+    for_each_box(tiles, tile_side, channels, staged_tiles(channels),
+                 [&](const Box& box, Index first, Index rows, Index columns) {
+                   const Layout staged =
+                       Layout::dense(box.rows.size(), box.columns.size(), round_up(channels.size(), simd_.lanes));
+                   for (Index row = 0; row < rows; ++row) {
+                     simd_.transform[static_cast<int>(Transform::Output6to4)](
+                         tile_row(staging, staged, row), layout.from_row(from, first + row * columns), columns,
+                         channels.size());
+                   }
+                   write_box(writer, out_extent_, box, staging, staged);
+                 });
   }
 
   void queue(Multiplier& multiply, const Evaluator& program, Index side, Range tiles, Range channels) const {
@@ -66,8 +74,11 @@ class Tiles {
   }
 
  private:
-  static inline const Index staged_floats = TUNE(staged, 8192);
-  Index staged_tiles(Range channels) const { return std::max<Index>(staged_floats / 16 / round_up(channels.size(), simd_.lanes), 1); }
+  /// The pixels that are read or written at once, without their border.
+  static constexpr Index staged_floats = 16 << 10;
+  Index staged_tiles(Range channels) const {
+    return std::max<Index>(staged_floats / 16 / round_up(channels.size(), simd_.lanes), 1);
+  }
 
   static TileLayout tile_row(float* staging, const Layout& layout, Index row) {
     return {staging + row * tile_side * layout.row, tile_side * layout.pixel, layout.row, layout.pixel};
@@ -116,14 +127,15 @@ class WinogradKernel final : public FusedKernel {
         panel_(even_piece(pass.out_channels, simd_.panel, simd_.lanes)),
         stride_(round_up(panel_, simd_.lanes)),
         panels_(ceil_div(pass.out_channels, panel_)),
-        block_(block_tiles(tiles_.count(), TUNE(wt, 24), get_num_threads())),
+        block_(block_tiles(tiles_.count(), 4 * tile_rows, get_num_threads())),
         inputs_(block_, round_up(pass.in_channels, simd_.lanes)),
         products_(block_, stride_),
         packed_(pass.in_channels, stride_),
         input_rows_(multiples(block_, inputs_.row)),
         product_rows_(multiples(block_, stride_)),
         depth_(multiples(pass.in_channels, 1)) {
-    schedule(job, ceil_div(tiles_.count(), block_) * panels_, static_cast<Index>(pass.multiplications / 32), panels_ * packed_.floats());
+    schedule(job, ceil_div(tiles_.count(), block_) * panels_, static_cast<Index>(pass.multiplications / 32),
+             panels_ * packed_.floats());
   }
 
  private:
@@ -138,10 +150,12 @@ class WinogradKernel final : public FusedKernel {
         const Range in = piece(pass_.in_channels, band, item % bands);
         const Range out = piece(pass_.out_channels, panel_, item / bands);
         for (Index tap = 0; tap < 9; ++tap) {
-          pack_tap(simd_, pass_, buffer(buffers, weights_), 0, pass_.backward ? 8 - tap : tap, in, out, taps + tap * tap_floats, stride_);
+          pack_tap(simd_, pass_, buffer(buffers, weights_), 0, pass_.backward ? 8 - tap : tap, in, out,
+                   taps + tap * tap_floats, stride_);
         }
-        simd_.transform[static_cast<int>(Transform::Weight3to6)](packed_.from_row(packed + item / bands * packed_.floats(), in.begin),
-                                                                 {taps, stride_, 3 * tap_floats, tap_floats}, in.size(), out.size());
+        simd_.transform[static_cast<int>(Transform::Weight3to6)](
+            packed_.from_row(packed + item / bands * packed_.floats(), in.begin),
+            {taps, stride_, 3 * tap_floats, tap_floats}, in.size(), out.size());
       }
     });
   }
@@ -158,14 +172,24 @@ class WinogradKernel final : public FusedKernel {
       const Range panels = clip(part.items.moved(-block * panels_), panels_);
       tiles_.transform_from(reader, 6, tiles, in, staging, inputs, inputs_);
       multiply.expect(planes * panels.size(), tiles.size(), pass_.in_channels);
-      if (TUNE(pfo, 1)) tiles_.queue(multiply, part.writer, tile_side, tiles, {0, pass_.out_channels});
-      if (TUNE(pfi, 1)) tiles_.queue(multiply, reader, 6, piece(tiles_.count(), block_, block + 1), in);
+      tiles_.queue(multiply, part.writer, tile_side, tiles, {0, pass_.out_channels});
+      tiles_.queue(multiply, reader, 6, piece(tiles_.count(), block_, block + 1), in);
       for (Index panel = panels.begin; panel < panels.end; ++panel) {
         const Range out = piece(pass_.out_channels, panel_, panel);
         for (Index plane = 0; plane < planes; ++plane) {
-          multiply({inputs + plane * inputs_.plane, input_rows_.data(), depth_.data(),
-                    part.packed + (panel * planes + plane) * packed_.plane, stride_, products + plane * products_.plane,
-                    product_rows_.data(), tiles.size(), out.size(), pass_.in_channels, false, {}, {}});
+          multiply({inputs + plane * inputs_.plane,
+                    input_rows_.data(),
+                    depth_.data(),
+                    part.packed + (panel * planes + plane) * packed_.plane,
+                    stride_,
+                    products + plane * products_.plane,
+                    product_rows_.data(),
+                    tiles.size(),
+                    out.size(),
+                    pass_.in_channels,
+                    false,
+                    {},
+                    {}});
         }
         tiles_.transform_to(part.writer, tiles, out, staging, products, products_);
       }
@@ -186,11 +210,11 @@ class WinogradKernel final : public FusedKernel {
 class WinogradWeightGrad final : public WeightGradKernel {
  public:
   WinogradWeightGrad(const Job& job, const Pass& pass)
-      : WeightGradKernel(job, pass, TUNE(wgi, 256), TUNE(wgo, 256)),
+      : WeightGradKernel(job, pass, widest_slice, widest_slice),
         tiles_(simd_, pass),
         panel_(even_piece(in_slice_, simd_.panel, simd_.lanes)),
         stride_(round_up(panel_, simd_.lanes)),
-        block_(block_tiles(tiles_.count(), TUNE(wgt, 48), get_num_threads())),
+        block_(block_tiles(tiles_.count(), block_depth, get_num_threads())),
         inputs_(block_, stride_),
         gradients_(block_, round_up(out_slice_, simd_.lanes)),
         sums_(out_slice_, stride_),
@@ -201,6 +225,9 @@ class WinogradWeightGrad final : public WeightGradKernel {
   }
 
  private:
+  /// Wide slices transform each tile less often, and deep blocks visit the sums less often.
+  static constexpr Index widest_slice = 256, block_depth = 48;
+
   void run_task(const Task& task) const override {
     const Index panels = ceil_div(task.in.size(), panel_);
     float* const staging = task.scratch.take(Tiles::staging_floats(std::max(gradients_.row, stride_)));
@@ -213,17 +240,25 @@ class WinogradWeightGrad final : public WeightGradKernel {
       const Range next = piece(tiles_.count(), block_, block + 1);
       tiles_.transform_from(task.dy, tile_side, tiles, task.out, staging, gradients, gradients_);
       multiply.expect(planes * panels, task.out.size(), tiles.size());
-      if (TUNE(pfw, 1)) {
       tiles_.queue(multiply, task.x, 6, next, task.in);
       tiles_.queue(multiply, task.dy, tile_side, next, task.out);
-      }
       for (Index panel = 0; panel < panels; ++panel) {
         const Range in = piece(task.in.size(), panel_, panel).moved(task.in.begin);
         tiles_.transform_from(task.x, 6, tiles, in, staging, inputs, inputs_);
         for (Index plane = 0; plane < planes; ++plane) {
-          multiply({gradients + plane * gradients_.plane, rows_.data(), depth_.data(), inputs + plane * inputs_.plane,
-                    stride_, sums + (panel * planes + plane) * sums_.plane, sum_rows_.data(), task.out.size(), in.size(),
-                    tiles.size(), block > task.blocks.begin, {}, {}});
+          multiply({gradients + plane * gradients_.plane,
+                    rows_.data(),
+                    depth_.data(),
+                    inputs + plane * inputs_.plane,
+                    stride_,
+                    sums + (panel * planes + plane) * sums_.plane,
+                    sum_rows_.data(),
+                    task.out.size(),
+                    in.size(),
+                    tiles.size(),
+                    block > task.blocks.begin,
+                    {},
+                    {}});
         }
       }
     }
@@ -245,7 +280,11 @@ class WinogradWeightGrad final : public WeightGradKernel {
 
 }  // namespace
 
-KernelPointer winograd_convolution(const Job& job, const Pass& pass) { return std::make_unique<WinogradKernel>(job, pass); }
-KernelPointer winograd_weight_grad(const Job& job, const Pass& pass) { return std::make_unique<WinogradWeightGrad>(job, pass); }
+KernelPointer winograd_convolution(const Job& job, const Pass& pass) {
+  return std::make_unique<WinogradKernel>(job, pass);
+}
+KernelPointer winograd_weight_grad(const Job& job, const Pass& pass) {
+  return std::make_unique<WinogradWeightGrad>(job, pass);
+}
 
 }  // namespace hubel::cpu

@@ -17,7 +17,9 @@ void check_present(const Call& call) {
 
 Types primitive_types(const Call& call) {
   Types types = call.op->shape(call);
-  const auto check_filled = [&](const TensorType& type) { call.check(type.elements() > 0, "got the empty shape ", type.dims); };
+  const auto check_filled = [&](const TensorType& type) {
+    call.check(type.elements() > 0, "got the empty shape ", type.dims);
+  };
   for (const Tensor& input : call.inputs) {
     if (input.defined()) check_filled(type_of(input));
   }
@@ -56,7 +58,8 @@ Tensors execute(const Call& call, Types types) {
   node.op = call.op;
   for (const Tensor& input : call.inputs) node.inputs.push_back(add_value(input));
   Tensors outputs;
-  for (TensorType& type : types) node.outputs.push_back(add_value(outputs.emplace_back(uninitialised(std::move(type)))));
+  for (TensorType& type : types)
+    node.outputs.push_back(add_value(outputs.emplace_back(uninitialised(std::move(type)))));
 
   const bool anchored = call.op->formula == Formula::None && !call.op->reduces_channels;
   const auto kernel = cpu_backend().prepare({&graph, anchored ? &node : nullptr, {&node}, node.outputs});

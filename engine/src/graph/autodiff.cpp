@@ -85,7 +85,8 @@ void record_for_backward(Call call, const Tensors& outputs) {
   }
   if ((keeps & keep_outputs) != 0) {
     // A composite's first output is large, and its rule reads only the others.
-    for (const Tensor& output : outputs) node->call.outputs.push_back(saved(output, outputs.size() == 1 || !output.is(outputs[0])));
+    for (const Tensor& output : outputs)
+      node->call.outputs.push_back(saved(output, outputs.size() == 1 || !output.is(outputs[0])));
   }
   static_cast<Call&>(node->call) = std::move(call);
   if (is_tracing() && ErrorScope::innermost() != nullptr) node->label = ErrorScope::innermost()->label();
@@ -101,7 +102,8 @@ std::vector<std::pair<Tensor, Tensor>> differentiate(const Tensor& root, Tensor 
             "; reduce it first, or pass its gradient");
     seed = ones(root.shape());
   }
-  require(dims_of(seed) == dims_of(root), "backward", "expected a gradient of shape ", dims_of(root), ", got ", dims_of(seed));
+  require(dims_of(seed) == dims_of(root), "backward", "expected a gradient of shape ", dims_of(root), ", got ",
+          dims_of(seed));
 
   std::vector<std::pair<Tensor, Tensor>> leaves;
   std::unordered_map<const Tensor::Impl*, size_t> leaf_places;

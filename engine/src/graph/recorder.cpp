@@ -113,7 +113,9 @@ Size Recorder::add_symbol(const Symbol& symbol, Index example) {
   return size;
 }
 
-int Recorder::symbol_of(Size size) { return (owns(size) ? size : add_symbol({.first = size.value_}, size.value_)).symbol_; }
+int Recorder::symbol_of(Size size) {
+  return (owns(size) ? size : add_symbol({.first = size.value_}, size.value_)).symbol_;
+}
 
 Size Recorder::extent(const Tensor& x, int axis) {
   const Index example = dims_of(x)[axis];
@@ -126,7 +128,9 @@ Size Recorder::combination(Size::Operation operation, Size left, Size right, Ind
   return add_symbol({Symbol::Kind::Combination, operation, symbol_of(left), symbol_of(right)}, result);
 }
 
-void Recorder::guard(Size size) { add_node({{{size.value_, size.value_}, {}}, &guard_op, {}}, {size, size.value_}, {}); }
+void Recorder::guard(Size size) {
+  add_node({{{size.value_, size.value_}, {}}, &guard_op, {}}, {size, size.value_}, {});
+}
 
 int Recorder::begin_call(int module, const Tensors& inputs) {
   graph_.calls.push_back({module, static_cast<int>(graph_.nodes.size()), 0, 0, values_of(inputs), {}});

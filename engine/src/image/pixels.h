@@ -19,6 +19,11 @@ void check_image(const ImageView& image, Index channels);
 /// unless nothing had to change.
 ImageView fit_image(ImageView image, const Preprocess& steps, Index channels, Pixels& storage);
 
+inline ImageView crop(const ImageView& image, Range rows, Range columns) {
+  return {image.pixels + rows.begin * image.row_stride + columns.begin * image.channels, rows.size(), columns.size(),
+          image.channels, image.row_stride};
+}
+
 /// Some rows and columns of what scaling the image to `height` by `width` gives, as in Pillow.
 Pixels resize(const ImageView& image, Index height, Index width, Range rows, Range columns, bool bicubic);
 

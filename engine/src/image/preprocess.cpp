@@ -43,13 +43,16 @@ std::string list_text(const std::vector<double>& values) {
 }  // namespace
 
 void check_image(const ImageView& image, Index channels) {
-  require(image.height >= 1 && image.width >= 1 && std::max(image.height, image.width) <= longest_side && image.height * image.width <= most_pixels,
-          "image", "expected sides from 1 to ", longest_side, " and at most 2^28 pixels, got height ", image.height, " and width ", image.width);
+  require(image.height >= 1 && image.width >= 1 && std::max(image.height, image.width) <= longest_side &&
+              image.height * image.width <= most_pixels,
+          "image", "expected sides from 1 to ", longest_side, " and at most 2^28 pixels, got height ", image.height,
+          " and width ", image.width);
   require(image.pixels != nullptr, "image", "got a null pointer");
-  require(image.channels == channels || (image.channels >= 1 && image.channels <= 4 && (channels == 1 || channels == 3)), "image",
-          "cannot turn ", image.channels, " channels into the model's ", channels);
-  require(image.row_stride == 0 || std::abs(image.row_stride) >= image.width * image.channels, "image", "a row stride of ",
-          image.row_stride, " bytes is less than a row's ", image.width * image.channels);
+  require(
+      image.channels == channels || (image.channels >= 1 && image.channels <= 4 && (channels == 1 || channels == 3)),
+      "image", "cannot turn ", image.channels, " channels into the model's ", channels);
+  require(image.row_stride == 0 || std::abs(image.row_stride) >= image.width * image.channels, "image",
+          "a row stride of ", image.row_stride, " bytes is less than a row's ", image.width * image.channels);
 }
 
 ImageView fit_image(ImageView image, const Preprocess& steps, Index channels, Pixels& storage) {
@@ -65,8 +68,11 @@ ImageView fit_image(ImageView image, const Preprocess& steps, Index channels, Pi
   }
   if (height == image.height && width == image.width && height == steps.height && width == steps.width) return image;
   // A half rounds to the even side, as in torchvision.
-  const auto centre = [](Index whole, Index part) { return Range{0, part}.moved(std::llrint(static_cast<double>(whole - part) / 2)); };
-  storage = resize(image, height, width, centre(height, steps.height), centre(width, steps.width), steps.interpolation == "bicubic");
+  const auto centre = [](Index whole, Index part) {
+    return Range{0, part}.moved(std::llrint(static_cast<double>(whole - part) / 2));
+  };
+  storage = resize(image, height, width, centre(height, steps.height), centre(width, steps.width),
+                   steps.interpolation == "bicubic");
   return {storage.data(), steps.height, steps.width, channels, steps.width * channels};
 }
 
@@ -92,17 +98,21 @@ void Normaliser::operator()(const std::uint8_t* from, Index pixels, float* to) c
 void Preprocess::check(Index channels) const {
   for (const std::vector<double>* values : {&mean, &std}) {
     require(!values->empty() && (values->size() == 1 || channels == 0 || std::ssize(*values) == channels), "Preprocess",
-            "expected one mean and one std, or one for each channel; got ", values->size(), " for ", channels, " channels");
+            "expected one mean and one std, or one for each channel; got ", values->size(), " for ", channels,
+            " channels");
   }
   for (const double value : mean) {
     require(std::abs(value) <= 1, "Preprocess", "a mean applies to pixel / 255, so it lies from -1 to 1; got ", value);
   }
-  for (const double value : std) require(value > 0 && std::isfinite(value), "Preprocess", "std must be positive, got ", value);
-  require((height == 0 && width == 0) || (std::min(height, width) >= 1 && std::max(height, width) <= longest_side), "Preprocess",
-          "expected a height and a width from 1 to ", longest_side, ", got ", Dims{height, width});
-  require(shorter_side == 0 || (height > 0 && shorter_side >= std::max(height, width) && shorter_side <= longest_side), "Preprocess",
-          "shorter_side needs a size to crop to, and cannot be less than that; got ", shorter_side, " for ", Dims{height, width});
-  require(interpolation == "bilinear" || interpolation == "bicubic", "Preprocess", "interpolation must be 'bilinear' or 'bicubic', got '", interpolation, "'");
+  for (const double value : std)
+    require(value > 0 && std::isfinite(value), "Preprocess", "std must be positive, got ", value);
+  require((height == 0 && width == 0) || (std::min(height, width) >= 1 && std::max(height, width) <= longest_side),
+          "Preprocess", "expected a height and a width from 1 to ", longest_side, ", got ", Dims{height, width});
+  require(shorter_side == 0 || (height > 0 && shorter_side >= std::max(height, width) && shorter_side <= longest_side),
+          "Preprocess", "shorter_side needs a size to crop to, and cannot be less than that; got ", shorter_side,
+          " for ", Dims{height, width});
+  require(interpolation == "bilinear" || interpolation == "bicubic", "Preprocess",
+          "interpolation must be 'bilinear' or 'bicubic', got '", interpolation, "'");
 }
 
 Tensor Preprocess::operator()(const std::vector<ImageView>& images, Index channels) const {
@@ -115,7 +125,9 @@ Tensor Preprocess::operator()(const std::vector<ImageView>& images, Index channe
     work += image.height * image.width * image.channels;
   }
   const Normaliser normalise(*this, channels);
-  Tensor result = uninitialised({DType::Float32, {std::ssize(images), channels, height > 0 ? height : images[0].height, height > 0 ? width : images[0].width}});
+  Tensor result = uninitialised(
+      {DType::Float32,
+       {std::ssize(images), channels, height > 0 ? height : images[0].height, height > 0 ? width : images[0].width}});
   float* const values = mutable_data_of(result);
   parallel_ranges(std::ssize(images), work, [&](Range range) {
     Pixels storage;
@@ -128,7 +140,8 @@ Tensor Preprocess::operator()(const std::vector<ImageView>& images, Index channe
 }
 
 std::string Preprocess::to_string() const {
-  return text("Preprocess(mean=", list_text(mean), ", std=", list_text(std), height > 0 ? text(", size=", Dims{height, width}) : "",
+  return text("Preprocess(mean=", list_text(mean), ", std=", list_text(std),
+              height > 0 ? text(", size=", Dims{height, width}) : "",
               shorter_side > 0 ? text(", shorter_side=", shorter_side) : "", ", interpolation='", interpolation, "')");
 }
 

@@ -35,7 +35,8 @@ class Draughtsman {
     if (fresh) {
       // The original is kept so that no later tensor takes its address.
       originals_.push_back(tensor);
-      blueprint.tensors.push_back({snapshot(tensor), tensor.requires_grad(), tensor.lr_factor(), tensor.decay_factor()});
+      blueprint.tensors.push_back(
+          {snapshot(tensor), tensor.requires_grad(), tensor.lr_factor(), tensor.decay_factor()});
     }
     return entry->second;
   }
@@ -43,7 +44,8 @@ class Draughtsman {
   int add_module(const nn::Module& module) {
     if (const auto known = module_numbers_.find(&module); known != module_numbers_.end()) return known->second;
     StoredModule stored{module.type_name(), module.settings(), module.frozen(), {}, {}};
-    for (const auto& entry : nn::ModuleAccess::tensors(module)) stored.tensors.push_back({entry.name, add_tensor(entry.tensor), entry.is_parameter});
+    for (const auto& entry : nn::ModuleAccess::tensors(module))
+      stored.tensors.push_back({entry.name, add_tensor(entry.tensor), entry.is_parameter});
     for (const auto& [name, child] : module.named_children()) stored.children.push_back({name, add_module(*child)});
     blueprint.modules.push_back(std::move(stored));
     return module_numbers_[&module] = static_cast<int>(blueprint.modules.size()) - 1;

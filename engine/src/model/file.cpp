@@ -28,13 +28,19 @@ static void transfer(Archive& archive, nn::Setting& setting) {
 }
 
 static void transfer(Archive& archive, Port& port) { archive(port.name, port.dtype, port.shape); }
-static void transfer(Archive& archive, Preprocess& p) { archive(p.mean, p.std, p.height, p.width, p.shorter_side, p.interpolation); }
+static void transfer(Archive& archive, Preprocess& p) {
+  archive(p.mean, p.std, p.height, p.width, p.shorter_side, p.interpolation);
+}
 static void transfer(Archive& archive, StoredTensor& t) { archive(t.trainable, t.lr_factor, t.decay_factor, t.values); }
 static void transfer(Archive& archive, StoredModule::Part& part) { archive(part.name, part.number, part.is_parameter); }
-static void transfer(Archive& archive, StoredModule& m) { archive(m.type, m.settings, m.frozen, m.tensors, m.children); }
+static void transfer(Archive& archive, StoredModule& m) {
+  archive(m.type, m.settings, m.frozen, m.tensors, m.children);
+}
 static void transfer(Archive& archive, Value& value) { archive(value.tensor); }
 static void transfer(Archive& archive, Symbol& s) { archive(s.kind, s.operation, s.first, s.second); }
-static void transfer(Archive& archive, ModuleCall& c) { archive(c.module, c.begin, c.end, c.end_call, c.inputs, c.outputs); }
+static void transfer(Archive& archive, ModuleCall& c) {
+  archive(c.module, c.begin, c.end, c.end_call, c.inputs, c.outputs);
+}
 
 static void transfer(Archive& archive, Node& node) {
   std::string name = archive.reading() ? "" : node.op->name;
@@ -43,7 +49,9 @@ static void transfer(Archive& archive, Node& node) {
   require(node.op != nullptr, "model file", "this Hubel does not know the operation '", name, "'; upgrade Hubel");
 }
 
-static void transfer(Archive& archive, Graph& g) { archive(g.values, g.symbols, g.nodes, g.inputs, g.outputs, g.calls); }
+static void transfer(Archive& archive, Graph& g) {
+  archive(g.values, g.symbols, g.nodes, g.inputs, g.outputs, g.calls);
+}
 
 static void transfer(Archive& archive, Blueprint& b) {
   archive(b.inputs, b.outputs, b.preprocess, b.classes, b.modules, b.evaluation, b.training, b.untrainable, b.tensors);
@@ -68,7 +76,8 @@ void check_modules(const Archive& archive, const Blueprint& blueprint) {
   for (const StoredModule& module : blueprint.modules) {
     int depth = 1;
     Index count = 1 + std::ssize(module.tensors);
-    for (const StoredModule::Part& tensor : module.tensors) archive.check(indexes(tensor.number, blueprint.tensors), "a module names no tensor");
+    for (const StoredModule::Part& tensor : module.tensors)
+      archive.check(indexes(tensor.number, blueprint.tensors), "a module names no tensor");
     for (const StoredModule::Part& child : module.children) {
       archive.check(indexes(child.number, depths), "a module names no earlier module");
       depth = std::max(depth, depths[child.number] + 1);
@@ -82,20 +91,25 @@ void check_modules(const Archive& archive, const Blueprint& blueprint) {
 
 void check_node(const Archive& archive, const Graph& graph, const Node& node) {
   const Arity& arity = node.op->arity;
-  const auto fits = [](int expected, const auto& items) { return expected == any_count || expected == std::ssize(items); };
+  const auto fits = [](int expected, const auto& items) {
+    return expected == any_count || expected == std::ssize(items);
+  };
   archive.check(fits(arity.inputs, node.inputs) && fits(arity.ints, node.ints) && fits(arity.reals, node.reals) &&
                     node.symbols.size() == node.ints.size(),
                 "an operation has the wrong number of arguments");
-  for (const ValueId value : node.inputs) archive.check(indexes(value, graph.values, no_value), "an operation reads no value");
+  for (const ValueId value : node.inputs)
+    archive.check(indexes(value, graph.values, no_value), "an operation reads no value");
   for (const ValueId value : node.outputs) archive.check(indexes(value, graph.values), "an operation writes no value");
   for (const int symbol : node.symbols) archive.check(indexes(symbol, graph.symbols, -1), "an operation names no size");
 }
 
 void check_calls(const Archive& archive, const Blueprint& blueprint, const Graph& graph) {
   archive.check(!graph.calls.empty() && graph.calls[0].module == std::ssize(blueprint.modules) - 1 &&
-                    graph.calls[0].end_call == std::ssize(graph.calls) && graph.calls[0].inputs.size() == blueprint.inputs.size(),
+                    graph.calls[0].end_call == std::ssize(graph.calls) &&
+                    graph.calls[0].inputs.size() == blueprint.inputs.size(),
                 "a graph does not start with the root's call");
-  std::vector<ModuleCall> open{{0, 0, static_cast<int>(graph.nodes.size()), static_cast<int>(graph.calls.size()), {}, {}}};
+  std::vector<ModuleCall> open{
+      {0, 0, static_cast<int>(graph.nodes.size()), static_cast<int>(graph.calls.size()), {}, {}}};
   for (int number = 0; number < std::ssize(graph.calls); ++number) {
     const ModuleCall& call = graph.calls[number];
     while (open.back().end_call <= number) open.pop_back();
@@ -113,12 +127,15 @@ void check_calls(const Archive& archive, const Blueprint& blueprint, const Graph
 }
 
 void check_graph(const Archive& archive, const Blueprint& blueprint, const Graph& graph) {
-  for (const Value& value : graph.values) archive.check(indexes(value.tensor, blueprint.tensors, -1), "a value names no tensor");
+  for (const Value& value : graph.values)
+    archive.check(indexes(value.tensor, blueprint.tensors, -1), "a value names no tensor");
   for (const Symbol& symbol : graph.symbols) {
     const std::span earlier(graph.symbols.data(), &symbol);
-    const bool valid = symbol.kind == Symbol::Kind::Extent ? indexes(symbol.first, graph.values) && symbol.second >= 0 && symbol.second < max_rank
+    const bool valid = symbol.kind == Symbol::Kind::Extent
+                           ? indexes(symbol.first, graph.values) && symbol.second >= 0 && symbol.second < max_rank
                        : symbol.kind == Symbol::Kind::Combination
-                           ? indexes(symbol.first, earlier) && indexes(symbol.second, earlier) && symbol.operation <= Size::Operation::Equal
+                           ? indexes(symbol.first, earlier) && indexes(symbol.second, earlier) &&
+                                 symbol.operation <= Size::Operation::Equal
                            : symbol.kind == Symbol::Kind::Constant;
     archive.check(valid, "a size is ill-formed");
   }
@@ -130,9 +147,11 @@ void check_blueprint(const Archive& archive, const Blueprint& blueprint) {
   check_modules(archive, blueprint);
   check_graph(archive, blueprint, blueprint.evaluation);
   if (blueprint.untrainable.empty()) check_graph(archive, blueprint, blueprint.training);
-  archive.check(!blueprint.outputs.empty() && blueprint.outputs.size() == blueprint.evaluation.calls[0].outputs.size(), "its outputs do not match its graph");
+  archive.check(!blueprint.outputs.empty() && blueprint.outputs.size() == blueprint.evaluation.calls[0].outputs.size(),
+                "its outputs do not match its graph");
   for (const std::vector<Port>* ports : {&blueprint.inputs, &blueprint.outputs}) {
-    for (const Port& port : *ports) archive.check(port.dtype <= DType::UInt8 && element_count(port.shape) > 0, "an input or output is ill-formed");
+    for (const Port& port : *ports)
+      archive.check(port.dtype <= DType::UInt8 && element_count(port.shape) > 0, "an input or output is ill-formed");
   }
 }
 

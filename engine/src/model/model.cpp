@@ -12,17 +12,20 @@
 namespace hubel {
 
 struct Model::Impl {
-  explicit Impl(Blueprint drawn) : blueprint(std::make_shared<const Blueprint>(std::move(drawn))), root(TracedModule::build(blueprint)) {
+  explicit Impl(Blueprint drawn)
+      : blueprint(std::make_shared<const Blueprint>(std::move(drawn))), root(TracedModule::build(blueprint)) {
     blueprint->preprocess.check();
     root->eval();
   }
 
   Tensors forward(const Tensors& inputs) const {
     const std::vector<Port>& ports = blueprint->inputs;
-    if (inputs.size() != ports.size()) fail<ErrorKind::Type>("Model", "expected ", ports.size(), " inputs, got ", inputs.size());
+    if (inputs.size() != ports.size())
+      fail<ErrorKind::Type>("Model", "expected ", ports.size(), " inputs, got ", inputs.size());
     for (size_t i = 0; i < ports.size(); ++i) {
       if (inputs[i].dtype() != ports[i].dtype) {
-        fail<ErrorKind::Type>("Model", "expected ", to_string(ports[i].dtype), " values, got ", to_string(inputs[i].dtype()),
+        fail<ErrorKind::Type>("Model", "expected ", to_string(ports[i].dtype), " values, got ",
+                              to_string(inputs[i].dtype()),
                               inputs[i].dtype() == DType::UInt8 ? "; predict() takes 8-bit images" : "");
       }
       require(dims_of(inputs[i]).size() == ports[i].shape.size(), "Model", "expected ", ports[i].shape.size(),
@@ -41,7 +44,8 @@ struct Model::Impl {
       Tensors placeholders;
       for (const Tensor& x : inputs) placeholders.push_back(recorder.add_input(type_of(x)));
       auto plan = std::make_shared<const Plan>(recorder.finish(forward(placeholders)), true);
-      require(!plan->has_updates(), "Model", "the module changes its own tensors in evaluation mode, and a model never changes");
+      require(!plan->has_updates(), "Model",
+              "the module changes its own tensors in evaluation mode, and a model never changes");
       return plan;
     });
   }
@@ -113,7 +117,8 @@ const std::vector<Port>& Model::outputs() const { return impl_->blueprint->outpu
 const Preprocess& Model::preprocess() const { return impl_->blueprint->preprocess; }
 const std::vector<std::string>& Model::classes() const { return impl_->blueprint->classes; }
 
-Model compile(nn::Module& module, const Tensors& example, const Preprocess& preprocess, const std::vector<std::string>& classes) {
+Model compile(nn::Module& module, const Tensors& example, const Preprocess& preprocess,
+              const std::vector<std::string>& classes) {
   require(!is_tracing(), "compile", "cannot run inside a module that is being traced");
   // 8-bit images stand for what the preprocessing makes of them.
   Tensors inputs = example;
@@ -125,14 +130,16 @@ Model compile(nn::Module& module, const Tensors& example, const Preprocess& prep
   }
   Blueprint blueprint = draw_blueprint(module, inputs);
   const Dims& scores = blueprint.outputs[0].shape;
-  require(classes.empty() || (scores.size() >= 2 && std::max<Index>(scores[1], 2) == std::ssize(classes)), "compile", "got ",
-          classes.size(), " class names for an output of shape ", scores);
+  require(classes.empty() || (scores.size() >= 2 && std::max<Index>(scores[1], 2) == std::ssize(classes)), "compile",
+          "got ", classes.size(), " class names for an output of shape ", scores);
   blueprint.preprocess = preprocess;
   blueprint.classes = classes;
   return Model(std::make_shared<const Model::Impl>(std::move(blueprint)));
 }
 
-Model load(const std::string& path) { return Model(std::make_shared<const Model::Impl>(decode(read_archive(path, FileKind::Model), path))); }
+Model load(const std::string& path) {
+  return Model(std::make_shared<const Model::Impl>(decode(read_archive(path, FileKind::Model), path)));
+}
 Model load_bytes(std::string_view bytes) { return Model(std::make_shared<const Model::Impl>(decode(bytes, "model"))); }
 
 }  // namespace hubel

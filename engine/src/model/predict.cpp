@@ -18,7 +18,9 @@ constexpr Index most_batch_pixels = 1 << 20;
 bool has_pixels(const Dims& scores) { return scores.size() == 4 && scores[2] * scores[3] > 1; }
 
 /// One logit for each class, also where the network has a single output.
-Tensor class_logits(const Tensor& scores) { return dims_of(scores)[1] == 1 ? cat({zeros(scores.shape()), scores}, 1) : scores; }
+Tensor class_logits(const Tensor& scores) {
+  return dims_of(scores)[1] == 1 ? cat({zeros(scores.shape()), scores}, 1) : scores;
+}
 
 void add_classes(std::vector<Prediction>& predictions, const Tensor& scores, const std::vector<std::string>& names) {
   const Tensor logits = class_logits(flatten(scores, 1));
@@ -36,7 +38,8 @@ void add_masks(std::vector<Prediction>& predictions, const Tensor& scores, std::
   const Dims& dims = dims_of(labels);
   for (size_t i = 0; i < images.size(); ++i) {
     const Tensor mask = uninitialised({DType::Int64, {images[i].height, images[i].width}});
-    resize_nearest(data_of<Index>(labels) + i * dims[1] * dims[2], dims[1], dims[2], mutable_data_of<Index>(mask), images[i].height, images[i].width);
+    resize_nearest(data_of<Index>(labels) + i * dims[1] * dims[2], dims[1], dims[2], mutable_data_of<Index>(mask),
+                   images[i].height, images[i].width);
     predictions.emplace_back().mask = mask;
   }
 }
@@ -46,10 +49,12 @@ void add_masks(std::vector<Prediction>& predictions, const Tensor& scores, std::
 Prediction Model::predict(const ImageView& image) const { return predict(std::vector{image}).front(); }
 
 std::vector<Prediction> Model::predict(const std::vector<ImageView>& images) const {
-  require(inputs().size() == 1 && inputs()[0].shape.size() == 4, "predict", "this model does not take one (N, C, H, W) input; call it directly");
+  require(inputs().size() == 1 && inputs()[0].shape.size() == 4, "predict",
+          "this model does not take one (N, C, H, W) input; call it directly");
   const Dims& example = inputs()[0].shape;
   const Dims& scores = outputs()[0].shape;
-  require(scores.size() == 2 || scores.size() == 4, "predict", "an output of shape ", scores, " holds no classes; call the model directly");
+  require(scores.size() == 2 || scores.size() == 4, "predict", "an output of shape ", scores,
+          " holds no classes; call the model directly");
   Preprocess steps = preprocess();
   if (has_pixels(scores)) {
     steps.shorter_side = 0;  // A mask covers the whole image, so nothing is cropped.
@@ -62,13 +67,14 @@ std::vector<Prediction> Model::predict(const std::vector<ImageView>& images) con
   for (auto first = images.begin(); first != images.end();) {
     check_image(*first, example[1]);
     const Index pixels = steps.height > 0 ? steps.height * steps.width : first->height * first->width;
-    const Index room = std::min(std::clamp<Index>(most_batch_pixels / pixels, 1, most_batch_images), images.end() - first);
+    const Index room =
+        std::min(std::clamp<Index>(most_batch_pixels / pixels, 1, most_batch_images), images.end() - first);
     const auto end = std::find_if(first, first + room, [&](const ImageView& image) {
       return steps.height == 0 && (image.height != first->height || image.width != first->width);
     });
     const Tensor output = call({steps({first, end}, example[1])}).front();
-    require(output.ndim() == std::ssize(scores) && dims_of(output)[0] == end - first, "predict", "the network gave shape ",
-            dims_of(output), " for ", end - first, " images");
+    require(output.ndim() == std::ssize(scores) && dims_of(output)[0] == end - first, "predict",
+            "the network gave shape ", dims_of(output), " for ", end - first, " images");
     if (has_pixels(scores)) {
       add_masks(predictions, output, {first, end});
     } else {

@@ -15,7 +15,8 @@ std::optional<std::string> find_path(const Blueprint& blueprint, int from, int w
     if (part.number == wanted) return part.name;
   }
   for (const StoredModule::Part& child : module.children) {
-    if (const auto rest = find_path(blueprint, child.number, wanted, is_tensor)) return nn::join_path(child.name, *rest);
+    if (const auto rest = find_path(blueprint, child.number, wanted, is_tensor))
+      return nn::join_path(child.name, *rest);
   }
   return {};
 }
@@ -31,7 +32,8 @@ class TracedModule::Replay {
   Tensors start(TracedModule& module, const Tensors& inputs) {
     const auto call = std::ranges::find(graph_.calls, module.number_, &ModuleCall::module);
     require(call != graph_.calls.end(), "forward", "this part of a loaded model was never called on its own");
-    require(inputs.size() == call->inputs.size(), "forward", "expected ", call->inputs.size(), " inputs, got ", inputs.size());
+    require(inputs.size() == call->inputs.size(), "forward", "expected ", call->inputs.size(), " inputs, got ",
+            inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) values_[call->inputs[i]] = inputs[i];
     inputs_ = call->inputs;
     callers_.push_back(&module);
@@ -65,14 +67,16 @@ class TracedModule::Replay {
     const nn::ModulePtr module = owner->get_submodule(path);
     auto* const traced = dynamic_cast<TracedModule*>(module.get());
     const Tensors inputs = values(call.inputs);
-    if (traced != nullptr && traced->blueprint_.get() == &blueprint_ && traced->number_ == call.module && traced->trains() == training_) {
+    if (traced != nullptr && traced->blueprint_.get() == &blueprint_ && traced->number_ == call.module &&
+        traced->trains() == training_) {
       callers_.push_back(traced);
       traced->run(inputs, [&] { return run_body(number); });
       callers_.pop_back();
       return;
     }
     const Tensors outputs = module->call(inputs);
-    require(outputs.size() == call.outputs.size(), path, "expected ", call.outputs.size(), " outputs, got ", outputs.size());
+    require(outputs.size() == call.outputs.size(), path, "expected ", call.outputs.size(), " outputs, got ",
+            outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i) values_[call.outputs[i]] = outputs[i];
   }
 
@@ -104,7 +108,8 @@ class TracedModule::Replay {
     if (id == no_value) return {};
     if (const auto known = values_.find(id); known != values_.end()) return known->second;
     const int number = graph_.values[id].tensor;
-    require(number >= 0, "forward", "this part of a loaded model shares values with another, so neither can be replaced, "
+    require(number >= 0, "forward",
+            "this part of a loaded model shares values with another, so neither can be replaced, "
             "frozen or called alone");
     const auto [owner, path] = locate(number, true);
     return owner != nullptr ? owner->find_tensor(path) : snapshot(blueprint_.tensors[number].values);
@@ -140,15 +145,18 @@ class TracedModule::Replay {
     constexpr std::array<const char*, 7> signs{" + ", " - ", " * ", " // ", " % ", " < ", " == "};
     const Symbol& symbol = graph_.symbols[number];
     if (symbol.kind == Symbol::Kind::Constant) return text(symbol.first);
-    if (symbol.kind == Symbol::Kind::Extent) return text(std::ranges::count(inputs_, symbol.first) > 0 ? "input" : "x", ".shape[", symbol.second, "]");
+    if (symbol.kind == Symbol::Kind::Extent)
+      return text(std::ranges::count(inputs_, symbol.first) > 0 ? "input" : "x", ".shape[", symbol.second, "]");
     if (depth == 4) return "...";
-    const std::string inner = describe(symbol.first, depth + 1) + signs[static_cast<int>(symbol.operation)] + describe(symbol.second, depth + 1);
+    const std::string inner = describe(symbol.first, depth + 1) + signs[static_cast<int>(symbol.operation)] +
+                              describe(symbol.second, depth + 1);
     return depth == 0 ? inner : "(" + inner + ")";
   }
 
   [[noreturn]] void fail_guard(const Node& node, Size found) const {
     const Symbol* const symbol = node.symbols[0] >= 0 ? &graph_.symbols[node.symbols[0]] : nullptr;
-    const bool compares = symbol != nullptr && symbol->kind == Symbol::Kind::Combination && symbol->operation >= Size::Operation::Less;
+    const bool compares =
+        symbol != nullptr && symbol->kind == Symbol::Kind::Combination && symbol->operation >= Size::Operation::Less;
     const auto shown = [&](Index value) { return compares ? (value != 0 ? "true" : "false") : text(value); };
     fail("forward", "the model was traced where ", symbol != nullptr ? describe(node.symbols[0], 0) : "a size", " was ",
          shown(node.ints[1]), ", and its code depends on that; here it is ", shown(found.example()),
@@ -180,7 +188,8 @@ nn::ModulePtr TracedModule::build(const std::shared_ptr<const Blueprint>& bluepr
   std::vector<nn::ModulePtr> modules;
   for (const StoredModule& stored : blueprint->modules) {
     const auto module = std::make_shared<TracedModule>(blueprint, static_cast<int>(modules.size()));
-    for (const StoredModule::Part& part : stored.tensors) module->register_tensor(part.name, tensors[part.number], part.is_parameter);
+    for (const StoredModule::Part& part : stored.tensors)
+      module->register_tensor(part.name, tensors[part.number], part.is_parameter);
     for (const StoredModule::Part& part : stored.children) module->add_module(part.name, modules[part.number]);
     modules.emplace_back(module);
   }
@@ -199,8 +208,8 @@ bool TracedModule::trains() const {
 }
 
 Tensors TracedModule::forward_all(const Tensors& inputs) {
-  require(!trains() || blueprint_->untrainable.empty(), "forward", "this model runs only after eval(), because tracing it in training mode failed: ",
-          blueprint_->untrainable);
+  require(!trains() || blueprint_->untrainable.empty(), "forward",
+          "this model runs only after eval(), because tracing it in training mode failed: ", blueprint_->untrainable);
   return Replay(*blueprint_, trains()).start(*this, inputs);
 }
 

@@ -48,7 +48,9 @@ class TemporaryMode {
   std::vector<ModulePtr> owners_;
 };
 
-inline std::string join_path(const std::string& prefix, const std::string& name) { return prefix.empty() ? name : prefix + "." + name; }
+inline std::string join_path(const std::string& prefix, const std::string& name) {
+  return prefix.empty() ? name : prefix + "." + name;
+}
 
 /// Such as "3, 64, kernel_size=(3, 3)".
 std::string settings_text(const Settings& settings);

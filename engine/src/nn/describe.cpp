@@ -20,19 +20,21 @@ std::string setting_text(const Setting& setting) {
 std::string tree_text(const Module& module, const std::string& indent) {
   std::string result = text(module.type_name(), "(", settings_text(module.settings()));
   const NamedModules children = module.named_children();
-  for (const auto& [name, child] : children) result += text("\n", indent, "  (", name, "): ", tree_text(*child, indent + "  "));
+  for (const auto& [name, child] : children)
+    result += text("\n", indent, "  (", name, "): ", tree_text(*child, indent + "  "));
   return result + (children.empty() ? ")" : "\n" + indent + ")");
 }
 
 std::string with_commas(Index number) {
   std::string digits = std::to_string(number);
-  for (Index at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
+  for (Index at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(digits.begin() + at, ',');
   return digits;
 }
 
 Index count_values(const NamedTensors& tensors, bool only_trainable = false) {
   Index count = 0;
-  for (const auto& [path, tensor] : tensors) count += !only_trainable || tensor.requires_grad() ? type_of(tensor).elements() : 0;
+  for (const auto& [path, tensor] : tensors)
+    count += !only_trainable || tensor.requires_grad() ? type_of(tensor).elements() : 0;
   return count;
 }
 
@@ -46,7 +48,8 @@ std::string settings_text(const Settings& settings) {
 
 std::string Module::type_name() const {
   if (!type_name_.empty()) return type_name_;
-  const std::unique_ptr<char, void (*)(void*)> demangled(abi::__cxa_demangle(typeid(*this).name(), nullptr, nullptr, nullptr), std::free);
+  const std::unique_ptr<char, void (*)(void*)> demangled(
+      abi::__cxa_demangle(typeid(*this).name(), nullptr, nullptr, nullptr), std::free);
   std::string name = demangled != nullptr ? demangled.get() : "Module";
   name = name.substr(0, name.find('<'));
   return name.substr(name.rfind(':') + 1);
@@ -58,7 +61,8 @@ std::string Module::summary(const Tensors& example) {
   const TemporaryMode evaluating(*this, false);
   const NamedModules modules = named_modules();
   Recorder recorder(Recorder::Mode::Symbolic);
-  for (size_t i = 0; i < modules.size(); ++i) recorder.module_numbers[modules[i].second.get()] = static_cast<int>(i) + 1;
+  for (size_t i = 0; i < modules.size(); ++i)
+    recorder.module_numbers[modules[i].second.get()] = static_cast<int>(i) + 1;
   recorder.module_numbers[this] = 0;
   Tensors inputs;
   for (const Tensor& x : example) inputs.push_back(recorder.add_input(type_of(x)));
@@ -73,7 +77,8 @@ std::string Module::summary(const Tensors& example) {
     if (calls_others && count == 0) continue;
     std::vector<std::string> shapes;
     for (const ValueId value : call.outputs) shapes.push_back(text(graph.dims(value)));
-    table.push_back({call.module == 0 ? "" : modules[call.module - 1].first, module.type_name(), join(shapes), with_commas(count)});
+    table.push_back(
+        {call.module == 0 ? "" : modules[call.module - 1].first, module.type_name(), join(shapes), with_commas(count)});
   }
   return text(format_table(table, 0b1000), with_commas(count_values(named_parameters())), " parameters, ",
               with_commas(count_values(named_parameters(), true)), " trainable");

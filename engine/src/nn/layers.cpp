@@ -10,7 +10,8 @@ namespace {
 
 Dims padding_setting(const Padding& padding) {
   Dims amounts = pair_setting(padding.before);
-  if (amounts != pair_setting(padding.after)) amounts.insert(amounts.end(), {padding.after.height, padding.after.width});
+  if (amounts != pair_setting(padding.after))
+    amounts.insert(amounts.end(), {padding.after.height, padding.after.width});
   return amounts;
 }
 
@@ -21,7 +22,11 @@ void add_weights(Layer& layer, const Dims& shape, bool bias) {
 }
 
 Settings batch_norm_settings(Index features, double eps, double momentum, bool affine, bool track) {
-  return {{"num_features", features}, {"eps", eps}, {"momentum", momentum}, {"affine", affine}, {"track_running_stats", track}};
+  return {{"num_features", features},
+          {"eps", eps},
+          {"momentum", momentum},
+          {"affine", affine},
+          {"track_running_stats", track}};
 }
 
 void add_batch_norm_state(Layer& layer, Index features, bool affine, bool track) {
@@ -42,9 +47,11 @@ Tensor normalise(Layer& layer, const Tensor& x) {
   require(x.ndim() >= least_rank && x.ndim() <= most_rank, "batch_norm", "expected shape ",
           most_rank == 4 ? "(N, C, H, W)" : "(N, C) or (N, C, L)", ", got ", dims_of(x));
   const Tensor mean = layer.find_tensor("running_mean");
-  Tensor result = batch_norm(x, mean, layer.find_tensor("running_var"), layer.find_tensor("weight"), layer.find_tensor("bias"),
-                             layer.learns_statistics() || !mean.defined(), layer.real_setting("momentum"), layer.real_setting("eps"));
-  if (Tensor count = layer.find_tensor("num_batches_tracked"); count.defined() && layer.learns_statistics()) count.copy_(count + 1);
+  Tensor result = batch_norm(x, mean, layer.find_tensor("running_var"), layer.find_tensor("weight"),
+                             layer.find_tensor("bias"), layer.learns_statistics() || !mean.defined(),
+                             layer.real_setting("momentum"), layer.real_setting("eps"));
+  if (Tensor count = layer.find_tensor("num_batches_tracked"); count.defined() && layer.learns_statistics())
+    count.copy_(count + 1);
   return result;
 }
 
@@ -78,14 +85,21 @@ Tensors Sequential::forward_all(const Tensors& inputs) {
 
 Conv2d::Conv2d(Index in_channels, Index out_channels, Pair kernel_size, Pair stride, Padding padding, Pair dilation,
                Index groups, bool bias, const std::string& padding_mode)
-    : Layer({{"in_channels", in_channels}, {"out_channels", out_channels}, {"kernel_size", pair_setting(kernel_size)},
-             {"stride", pair_setting(stride)}, {"padding", padding_setting(padding)}, {"dilation", pair_setting(dilation)},
-             {"groups", groups}, {"bias", bias}, {"padding_mode", padding_mode}},
+    : Layer({{"in_channels", in_channels},
+             {"out_channels", out_channels},
+             {"kernel_size", pair_setting(kernel_size)},
+             {"stride", pair_setting(stride)},
+             {"padding", padding_setting(padding)},
+             {"dilation", pair_setting(dilation)},
+             {"groups", groups},
+             {"bias", bias},
+             {"padding_mode", padding_mode}},
             [=](Layer& layer, const Tensor& x) {
               const bool zeros = padding_mode == "zeros";
-              const Shape amounts{padding.before.width, padding.after.width, padding.before.height, padding.after.height};
-              return conv2d(zeros ? x : pad(x, amounts, padding_mode), layer.find_tensor("weight"), layer.find_tensor("bias"), stride,
-                            zeros ? padding : 0, dilation, groups);
+              const Shape amounts{padding.before.width, padding.after.width, padding.before.height,
+                                  padding.after.height};
+              return conv2d(zeros ? x : pad(x, amounts, padding_mode), layer.find_tensor("weight"),
+                            layer.find_tensor("bias"), stride, zeros ? padding : 0, dilation, groups);
             }) {
   require_at_least("Conv2d", "in_channels", in_channels);
   require_at_least("Conv2d", "out_channels", out_channels);
@@ -100,7 +114,9 @@ Conv2d::Conv2d(Index in_channels, Index out_channels, Pair kernel_size, Pair str
 
 Linear::Linear(Index in_features, Index out_features, bool bias)
     : Layer({{"in_features", in_features}, {"out_features", out_features}, {"bias", bias}},
-            [](Layer& layer, const Tensor& x) { return linear(x, layer.find_tensor("weight"), layer.find_tensor("bias")); }) {
+            [](Layer& layer, const Tensor& x) {
+              return linear(x, layer.find_tensor("weight"), layer.find_tensor("bias"));
+            }) {
   require_at_least("Linear", "in_features", in_features);
   require_at_least("Linear", "out_features", out_features);
   add_weights(*this, {out_features, in_features}, bias);
@@ -117,21 +133,30 @@ BatchNorm2d::BatchNorm2d(Index num_features, double eps, double momentum, bool a
 }
 
 MaxPool2d::MaxPool2d(Pair kernel_size, std::optional<Pair> stride, Pair padding, Pair dilation, bool ceil_mode)
-    : Layer({{"kernel_size", pair_setting(kernel_size)}, {"stride", pair_setting(stride.value_or(kernel_size))},
-             {"padding", pair_setting(padding)}, {"dilation", pair_setting(dilation)}, {"ceil_mode", ceil_mode}},
+    : Layer({{"kernel_size", pair_setting(kernel_size)},
+             {"stride", pair_setting(stride.value_or(kernel_size))},
+             {"padding", pair_setting(padding)},
+             {"dilation", pair_setting(dilation)},
+             {"ceil_mode", ceil_mode}},
             [=](Layer&, const Tensor& x) { return max_pool2d(x, kernel_size, stride, padding, dilation, ceil_mode); }) {
   check_window("MaxPool2d", kernel_size, stride.value_or(1), padding, dilation);
 }
 
 AvgPool2d::AvgPool2d(Pair kernel_size, std::optional<Pair> stride, Pair padding, bool ceil_mode, bool count_include_pad)
-    : Layer({{"kernel_size", pair_setting(kernel_size)}, {"stride", pair_setting(stride.value_or(kernel_size))},
-             {"padding", pair_setting(padding)}, {"ceil_mode", ceil_mode}, {"count_include_pad", count_include_pad}},
-            [=](Layer&, const Tensor& x) { return avg_pool2d(x, kernel_size, stride, padding, ceil_mode, count_include_pad); }) {
+    : Layer({{"kernel_size", pair_setting(kernel_size)},
+             {"stride", pair_setting(stride.value_or(kernel_size))},
+             {"padding", pair_setting(padding)},
+             {"ceil_mode", ceil_mode},
+             {"count_include_pad", count_include_pad}},
+            [=](Layer&, const Tensor& x) {
+              return avg_pool2d(x, kernel_size, stride, padding, ceil_mode, count_include_pad);
+            }) {
   check_window("AvgPool2d", kernel_size, stride.value_or(1), padding);
 }
 
 AdaptiveAvgPool2d::AdaptiveAvgPool2d(Pair output_size)
-    : Layer({{"output_size", pair_setting(output_size)}}, [=](Layer&, const Tensor& x) { return adaptive_avg_pool2d(x, output_size); }) {
+    : Layer({{"output_size", pair_setting(output_size)}},
+            [=](Layer&, const Tensor& x) { return adaptive_avg_pool2d(x, output_size); }) {
   require_pair("AdaptiveAvgPool2d", "output_size", output_size);
 }
 
@@ -140,7 +165,8 @@ Flatten::Flatten(int start_dim, int end_dim)
             [=](Layer&, const Tensor& x) { return flatten(x, start_dim, end_dim); }) {}
 
 Dropout::Dropout(double p)
-    : Layer({{"p", p}}, [](Layer& layer, const Tensor& x) { return dropout(x, layer.real_setting("p"), layer.training()); }) {
+    : Layer({{"p", p}},
+            [](Layer& layer, const Tensor& x) { return dropout(x, layer.real_setting("p"), layer.training()); }) {
   require(p >= 0 && p <= 1, "Dropout", "p must be from 0 to 1, got ", p);
 }
 

@@ -20,20 +20,23 @@ Loss::Loss(Settings settings, const std::string& reduction) : Module(std::move(s
 }
 
 Tensors Loss::forward_all(const Tensors& inputs) {
-  if (inputs.size() != 2) fail<ErrorKind::Type>("loss", "expected one output and a target, got ", inputs.size(), " tensors");
+  if (inputs.size() != 2)
+    fail<ErrorKind::Type>("loss", "expected one output and a target, got ", inputs.size(), " tensors");
   return {measure(inputs[0], inputs[1])};
 }
 
 double Loss::batch_weight(const Tensor& target) const { return static_cast<double>(type_of(target).elements()); }
 
-CrossEntropyLoss::CrossEntropyLoss(const Tensor& weight, std::int64_t ignore_index, const std::string& reduction, double label_smoothing)
+CrossEntropyLoss::CrossEntropyLoss(const Tensor& weight, std::int64_t ignore_index, const std::string& reduction,
+                                   double label_smoothing)
     : Loss({{"ignore_index", ignore_index}, {"reduction", reduction}, {"label_smoothing", label_smoothing}}, reduction),
       ignore_index_(ignore_index) {
   add_weights(*this, "weight", weight);
 }
 
 Tensor CrossEntropyLoss::measure(const Tensor& output, const Tensor& target) {
-  return cross_entropy(output, target, find_tensor("weight"), ignore_index_, reduction(), real_setting("label_smoothing"));
+  return cross_entropy(output, target, find_tensor("weight"), ignore_index_, reduction(),
+                       real_setting("label_smoothing"));
 }
 
 double CrossEntropyLoss::batch_weight(const Tensor& target) const {
@@ -64,7 +67,8 @@ BCEWithLogitsLoss::BCEWithLogitsLoss(const Tensor& weight, const std::string& re
 }
 
 Tensor BCEWithLogitsLoss::measure(const Tensor& output, const Tensor& target) {
-  return binary_cross_entropy_with_logits(output, target, find_tensor("weight"), reduction(), find_tensor("pos_weight"));
+  return binary_cross_entropy_with_logits(output, target, find_tensor("weight"), reduction(),
+                                          find_tensor("pos_weight"));
 }
 
 }  // namespace hubel::nn

@@ -29,7 +29,9 @@ class CallScope final : public ErrorScope {
  public:
   explicit CallScope(const Module& module) : module_(module) {}
 
-  std::string label() const override { return path().empty() ? module_.type_name() : text(module_.type_name(), " '", path(), "'"); }
+  std::string label() const override {
+    return path().empty() ? module_.type_name() : text(module_.type_name(), " '", path(), "'");
+  }
   bool is_layer() const override { return module_.has_own_forward() && !module_.settings().empty(); }
 
  private:
@@ -47,7 +49,8 @@ class CallScope final : public ErrorScope {
 };
 
 void check_name(const std::string& name) {
-  require(!name.empty() && name.find('.') == std::string::npos, "Module", "a part's name must be non-empty and have no dot, got '", name, "'");
+  require(!name.empty() && name.find('.') == std::string::npos, "Module",
+          "a part's name must be non-empty and have no dot, got '", name, "'");
 }
 
 }  // namespace
@@ -107,13 +110,18 @@ Tensor Module::register_tensor(const std::string& name, Tensor value, bool is_pa
   return value;
 }
 
-Tensor Module::register_parameter(const std::string& name, Tensor value) { return register_tensor(name, value.requires_grad_(), true); }
-Tensor Module::register_buffer(const std::string& name, Tensor value) { return register_tensor(name, std::move(value), false); }
+Tensor Module::register_parameter(const std::string& name, Tensor value) {
+  return register_tensor(name, value.requires_grad_(), true);
+}
+Tensor Module::register_buffer(const std::string& name, Tensor value) {
+  return register_tensor(name, std::move(value), false);
+}
 
 Child Module::add_module(const std::string& name, ModulePtr module) {
   check_name(name);
   if (module == nullptr) fail<ErrorKind::Type>(name, "expected a module, got none");
-  ModuleAccess::for_each(*module, [&](const Module& part) { require(&part != this, name, "a module cannot be a part of itself"); });
+  ModuleAccess::for_each(
+      *module, [&](const Module& part) { require(&part != this, name, "a module cannot be a part of itself"); });
   std::erase_if(tensors_, [&](const Entry& entry) { return entry.name == name; });
   touch();
   for (auto& [known, child] : children_) {
@@ -146,7 +154,8 @@ ModulePtr Module::get_submodule(const std::string& path) const {
   const size_t dot = path.find('.');
   std::vector<std::string> names;
   for (const auto& [name, child] : children_) {
-    if (name == std::string_view(path).substr(0, dot)) return dot == std::string::npos ? *child.slot_ : child->get_submodule(path.substr(dot + 1));
+    if (name == std::string_view(path).substr(0, dot))
+      return dot == std::string::npos ? *child.slot_ : child->get_submodule(path.substr(dot + 1));
   }
   for (const auto& [name, child] : children_) names.push_back(name);
   fail(type_name(), "has no module '", path.substr(0, dot), "'; it has ", names.empty() ? "none" : join(names));
@@ -155,7 +164,8 @@ ModulePtr Module::get_submodule(const std::string& path) const {
 void Module::set_submodule(const std::string& path, ModulePtr module) {
   get_submodule(path);
   const size_t dot = path.rfind('.');
-  (dot == std::string::npos ? *this : *get_submodule(path.substr(0, dot))).add_module(path.substr(dot + 1), std::move(module));
+  (dot == std::string::npos ? *this : *get_submodule(path.substr(0, dot)))
+      .add_module(path.substr(dot + 1), std::move(module));
 }
 
 NamedModules Module::named_children() const {

@@ -22,7 +22,8 @@ Activation find_activation(const std::string& name) {
 
 Index side_of(Index units) {
   const Index side = units > 0 ? std::llround(std::sqrt(static_cast<double>(units))) : 0;
-  require(side > 0 && side <= 1024 && side * side == units, "PerceptronPool", "the number of units must be a square, such as 1, 4 or 16, got ", units);
+  require(side > 0 && side <= 1024 && side * side == units, "PerceptronPool",
+          "the number of units must be a square, such as 1, 4 or 16, got ", units);
   return side;
 }
 
@@ -71,10 +72,15 @@ std::pair<Tensor, Tensor> compose(const NamedModules& layers) {
 
 PerceptronPool::PerceptronPool(Pair window, std::optional<Pair> stride, Index units, Pair padding, bool bias,
                                const std::string& activation, const std::string& init)
-    : Layer({{"window", pair_setting(window)}, {"stride", pair_setting(stride.value_or(window))}, {"units", units},
-             {"padding", pair_setting(padding)}, {"bias", bias}, {"activation", activation}},
+    : Layer({{"window", pair_setting(window)},
+             {"stride", pair_setting(stride.value_or(window))},
+             {"units", units},
+             {"padding", pair_setting(padding)},
+             {"bias", bias},
+             {"activation", activation}},
             [=, activate = find_activation(activation)](Layer& layer, const Tensor& x) {
-              return activate(perceptron(x, layer.find_tensor("weight"), layer.find_tensor("bias"), stride.value_or(window), padding));
+              return activate(perceptron(x, layer.find_tensor("weight"), layer.find_tensor("bias"),
+                                         stride.value_or(window), padding));
             }) {
   require_pair("PerceptronPool", "window", window);
   require_pair("PerceptronPool", "stride", stride.value_or(1));
@@ -90,8 +96,9 @@ MLPPool::MLPPool(const std::vector<Index>& hidden, Pair window, bool bias, const
   require(!hidden.empty(), "MLPPool", "expected at least one hidden layer");
   for (size_t i = 0; i <= hidden.size(); ++i) {
     const bool last = i == hidden.size();
-    add_module(std::to_string(i), PerceptronPool(i == 0 ? window : Pair(side_of(hidden[i - 1])), {}, last ? 1 : hidden[i], 0, bias,
-                                                 last ? output_activation : activation, init));
+    add_module(std::to_string(i),
+               PerceptronPool(i == 0 ? window : Pair(side_of(hidden[i - 1])), {}, last ? 1 : hidden[i], 0, bias,
+                              last ? output_activation : activation, init));
   }
   if (init == "glorot") return;
   // Signs that cancel would shrink the signal; the last layer makes up for that.
@@ -112,7 +119,8 @@ Tensor MLPPool::forward(const Tensor& x) {
     return Pair(values[0], values[1]);
   };
   const auto [weight, bias] = compose(layers);
-  return find_activation(setting<std::string>(*layers.back().second, "activation"))(perceptron(x, weight, bias, pair("stride"), pair("padding")));
+  return find_activation(setting<std::string>(*layers.back().second, "activation"))(
+      perceptron(x, weight, bias, pair("stride"), pair("padding")));
 }
 
 }  // namespace hubel::nn

@@ -20,7 +20,9 @@ Window draw_pattern(RandomKey key, Signs signs, Index height, Index width) {
   for (Index i = 0; i < std::ssize(window); ++i) {
     const bool right = 2 * (i % width) >= width;
     const bool lower = 2 * (i / width) >= height;
-    const bool negative = signs == SplitByColumn ? right : signs == SplitByRow ? lower : signs == SplitByDiagonal && right != lower;
+    const bool negative = signs == SplitByColumn ? right
+                          : signs == SplitByRow  ? lower
+                                                 : signs == SplitByDiagonal && right != lower;
     window[i] /= negative ? -total : total;
   }
   return window;
@@ -61,7 +63,8 @@ Tensor perceptron_weights(const std::string& init, Index units, Index height, In
   if (init == "average" || (init == "auto" && units == 1)) return full({units, height, width}, 1 / area);
   // The turns of a split pattern cancel in an average, so a hidden layer starts with one that does not.
   if (init == "pattern" || init == "auto") return pattern_weights(units, height, width, init == "auto");
-  require(init == "glorot", "PerceptronPool", "init must be 'auto', 'average', 'pattern' or 'glorot', got '", init, "'");
+  require(init == "glorot", "PerceptronPool", "init must be 'auto', 'average', 'pattern' or 'glorot', got '", init,
+          "'");
   return symmetric_uniform({units, height, width}, std::sqrt(6 / (area + static_cast<double>(units))));
 }
 

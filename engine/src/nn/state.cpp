@@ -15,14 +15,16 @@ template <class Visit>
 void for_each_tensor(const Module& module, const std::string& prefix, bool recurse, const Visit& visit) {
   for (const auto& entry : ModuleAccess::tensors(module)) visit(join_path(prefix, entry.name), entry);
   if (!recurse) return;
-  for (const auto& [name, child] : module.named_children()) for_each_tensor(*child, join_path(prefix, name), true, visit);
+  for (const auto& [name, child] : module.named_children())
+    for_each_tensor(*child, join_path(prefix, name), true, visit);
 }
 
 NamedTensors distinct_tensors(const Module& module, bool recurse, bool parameters) {
   NamedTensors found;
   std::unordered_set<const Tensor::Impl*> seen;
   for_each_tensor(module, "", recurse, [&](const std::string& path, const auto& entry) {
-    if (entry.is_parameter == parameters && seen.insert(&entry.tensor.impl()).second) found.emplace_back(path, entry.tensor);
+    if (entry.is_parameter == parameters && seen.insert(&entry.tensor.impl()).second)
+      found.emplace_back(path, entry.tensor);
   });
   return found;
 }
@@ -40,11 +42,14 @@ Tensors Module::parameters() const {
 
 NamedTensors Module::state_dict() const {
   NamedTensors state;
-  for_each_tensor(*this, "", true, [&](const std::string& path, const Entry& entry) { state.emplace_back(path, snapshot(entry.tensor)); });
+  for_each_tensor(*this, "", true, [&](const std::string& path, const Entry& entry) {
+    state.emplace_back(path, snapshot(entry.tensor));
+  });
   return state;
 }
 
-std::pair<std::vector<std::string>, std::vector<std::string>> Module::load_state_dict(const NamedTensors& state, bool strict) {
+std::pair<std::vector<std::string>, std::vector<std::string>> Module::load_state_dict(const NamedTensors& state,
+                                                                                      bool strict) {
   std::map<std::string, Tensor> unused(state.begin(), state.end());
   std::vector<std::pair<Tensor, Tensor>> copies;
   std::vector<std::string> missing;
@@ -55,7 +60,8 @@ std::pair<std::vector<std::string>, std::vector<std::string>> Module::load_state
       // PyTorch too accepts weights that were saved without this counter.
       if (entry.name != "num_batches_tracked") missing.push_back(path);
     } else if (dims_of(given.mapped()) != dims_of(entry.tensor)) {
-      problems.push_back(text("'", path, "' has shape ", dims_of(given.mapped()), ", expected ", dims_of(entry.tensor)));
+      problems.push_back(
+          text("'", path, "' has shape ", dims_of(given.mapped()), ", expected ", dims_of(entry.tensor)));
     } else {
       copies.emplace_back(entry.tensor, snapshot(given.mapped()));
     }

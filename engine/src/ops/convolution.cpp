@@ -19,7 +19,9 @@ Types convolve_shape(const Call& call) {
 }
 
 /// A gradient's attributes end with the shape that it gives.
-Types gradient_shape(const Call& call) { return {{DType::Float32, Dims(call.ints.begin() + IntCount, call.ints.end())}}; }
+Types gradient_shape(const Call& call) {
+  return {{DType::Float32, Dims(call.ints.begin() + IntCount, call.ints.end())}};
+}
 constexpr Arity gradient_arity{.inputs = 2, .ints = IntCount + 4};
 constexpr Op input_grad_op{.name = "convolve_input_grad", .arity = gradient_arity, .shape = gradient_shape};
 constexpr Op weight_grad_op{.name = "convolve_weight_grad", .arity = gradient_arity, .shape = gradient_shape};
@@ -44,14 +46,17 @@ Tensors expand_conv2d(const Call& call) {
   call.check_ints(Before, 4, "padding", 0);
   call.check_ints(Dilation, 2, "dilation", 1);
   call.check_ints(Groups, 1, "groups", 1);
-  call.check(weight.size() == 4 && element_count(weight) > 0, "expected a weight of shape (out, in / groups, kh, kw), got ", weight);
-  call.check(weight[0] % call.ints[Groups] == 0, weight[0], " output channels do not split into ", call.ints[Groups], " groups");
+  call.check(weight.size() == 4 && element_count(weight) > 0,
+             "expected a weight of shape (out, in / groups, kh, kw), got ", weight);
+  call.check(weight[0] % call.ints[Groups] == 0, weight[0], " output channels do not split into ", call.ints[Groups],
+             " groups");
   call.check_images(0, weight[1] * call.ints[Groups]);
   call.check_shape(2, "a bias", {weight[0]});
   const Tensor result = call.apply_alike(convolve_op, {call.inputs[0], call.inputs[1]}).front();
   return {call.has(2) ? result + per_channel(call.inputs[2], 4) : result};
 }
-constexpr Op conv2d_op{.name = "conv2d", .arity = {.inputs = 3, .optional = 0b100, .ints = IntCount}, .expand = expand_conv2d};
+constexpr Op conv2d_op{
+    .name = "conv2d", .arity = {.inputs = 3, .optional = 0b100, .ints = IntCount}, .expand = expand_conv2d};
 
 }  // namespace
 
@@ -66,7 +71,8 @@ Index window_count(const Call& call, int axis, Index extent, Index stride, Index
 
 SlidingShape convolution_shape(const Dims& x, const Dims& weight, const Dims& y, const Dims& ints) {
   const auto along = [&](int axis) {
-    return SlidingAxis{x[2 + axis], y[2 + axis], weight[2 + axis], ints[Stride + axis], ints[Before + axis], ints[Dilation + axis]};
+    return SlidingAxis{x[2 + axis],         y[2 + axis],         weight[2 + axis],
+                       ints[Stride + axis], ints[Before + axis], ints[Dilation + axis]};
   };
   return {x[0], x[1], y[1], ints[Groups], along(0), along(1)};
 }
@@ -78,7 +84,8 @@ Padding Padding::same(Pair kernel_size, Pair dilation) {
   return padding;
 }
 
-Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, Pair stride, Padding padding, Pair dilation, Size groups) {
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, Pair stride, Padding padding, Pair dilation,
+              Size groups) {
   return run(conv2d_op, {x, weight, bias},
              {stride.height, stride.width, padding.before.height, padding.before.width, padding.after.height,
               padding.after.width, dilation.height, dilation.width, groups});

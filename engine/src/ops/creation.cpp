@@ -33,8 +33,10 @@ template <Noise kind>
 Tensors expand_random(const Call& call) {
   return {noise(kind, call.ints)};
 }
-constexpr Op rand_op{.name = "rand", .arity = {.inputs = 0, .ints = any_count}, .expand = expand_random<Noise::Uniform>};
-constexpr Op randn_op{.name = "randn", .arity = {.inputs = 0, .ints = any_count}, .expand = expand_random<Noise::Normal>};
+constexpr Op rand_op{
+    .name = "rand", .arity = {.inputs = 0, .ints = any_count}, .expand = expand_random<Noise::Uniform>};
+constexpr Op randn_op{
+    .name = "randn", .arity = {.inputs = 0, .ints = any_count}, .expand = expand_random<Noise::Normal>};
 
 void check_probability(double p) { require(p >= 0 && p <= 1, "dropout", "p must be from 0 to 1, got ", p); }
 

@@ -79,7 +79,8 @@ Shape adjoint_lattice(const Backward& b) {
 
 Tensors window_gradient(const Backward& b);
 Tensors embed_gradient(const Backward& b);
-constexpr Op window_op{.name = "window", .arity = {.ints = any_count}, .shape = lattice_shape, .gradient = window_gradient};
+constexpr Op window_op{
+    .name = "window", .arity = {.ints = any_count}, .shape = lattice_shape, .gradient = window_gradient};
 constexpr Op embed_op{
     .name = "embed", .arity = {.ints = any_count, .reals = 1}, .shape = lattice_shape, .gradient = embed_gradient};
 Tensors window_gradient(const Backward& b) { return {run(embed_op, {b.grad}, adjoint_lattice(b), {0})}; }
@@ -158,7 +159,8 @@ Tensors cat_gradient(const Backward& b) {
   }
   return grads;
 }
-constexpr Op cat_op{.name = "cat", .arity = {.inputs = any_count, .ints = 1}, .shape = cat_shape, .gradient = cat_gradient};
+constexpr Op cat_op{
+    .name = "cat", .arity = {.inputs = any_count, .ints = 1}, .shape = cat_shape, .gradient = cat_gradient};
 
 enum PadMode : std::uint8_t { Constant, Replicate, Reflect };
 
@@ -183,7 +185,8 @@ Tensor pad_with_edges(const Call& call, const Tensor& x, int axis, Index before,
 Tensors expand_pad(const Call& call) {
   const Dims& dims = call.dims(0);
   const size_t axes = call.ints.size() / 2;
-  call.check(call.ints.size() % 2 == 1 && axes <= dims.size(), "expected a pair of amounts for at most each axis of ", dims);
+  call.check(call.ints.size() % 2 == 1 && axes <= dims.size(), "expected a pair of amounts for at most each axis of ",
+             dims);
   call.check(call.ints[0] >= Constant && call.ints[0] <= Reflect, "unknown mode ", call.ints[0]);
   call.check_ints(1, 2 * axes, "each amount", -(1 << 20));
   Lattice grown(dims);
@@ -207,12 +210,14 @@ constexpr Op pad_op{.name = "pad", .arity = {.ints = any_count, .reals = 1}, .ex
 
 }  // namespace
 
-const Op alias_op{.name = "alias", .arity = {.ints = any_count}, .shape = attribute_shape, .gradient = reshape_gradient};
+const Op alias_op{
+    .name = "alias", .arity = {.ints = any_count}, .shape = attribute_shape, .gradient = reshape_gradient};
 const Op identity_op{.name = "identity", .expand = [](const Call& call) { return call.inputs; }};
 const Op detach_op{.name = "detach", .expand = expand_detach};
 
 OpList layout_ops() {
-  return {&identity_op, &reshape_op, &detach_op, &permute_op, &slice_op, &select_op, &broadcast_to_op, &cat_op, &pad_op};
+  return {&identity_op, &reshape_op,      &detach_op, &permute_op, &slice_op,
+          &select_op,   &broadcast_to_op, &cat_op,    &pad_op};
 }
 
 Tensor Tensor::detach() const { return run(detach_op, {*this}); }
@@ -270,7 +275,9 @@ Tensor pad(const Tensor& x, const Shape& amounts, const std::string& mode, doubl
   require(mode == "constant" || mode == "replicate" || mode == "reflect", "pad",
           "mode must be 'constant', 'replicate' or 'reflect', got '", mode, "'");
   Shape ints = amounts;
-  ints.insert(ints.begin(), static_cast<int>(mode == "constant" ? Constant : mode == "replicate" ? Replicate : Reflect));
+  ints.insert(ints.begin(), static_cast<int>(mode == "constant"    ? Constant
+                                             : mode == "replicate" ? Replicate
+                                                                   : Reflect));
   return run(pad_op, {x}, ints, {value});
 }
 

@@ -8,7 +8,8 @@ namespace {
 enum Reduction : std::uint8_t { None, Sum, Mean };
 
 Reduction parse_reduction(const char* where, const std::string& name) {
-  require(name == "mean" || name == "sum" || name == "none", where, "reduction must be 'mean', 'sum' or 'none', got '", name, "'");
+  require(name == "mean" || name == "sum" || name == "none", where, "reduction must be 'mean', 'sum' or 'none', got '",
+          name, "'");
   return name == "mean" ? Mean : name == "sum" ? Sum : None;
 }
 
@@ -27,8 +28,9 @@ Dims without_classes(Dims dims) {
 Types class_loss_shape(const Call& call) { return Types(2, {DType::Float32, without_classes(call.dims(0))}); }
 Types class_loss_grad_shape(const Call& call) { return {type_of(call.inputs[0])}; }
 
-constexpr Op class_loss_grad_op{
-    .name = "class_loss_grad", .arity = {.inputs = 4, .optional = 0b100, .ints = 1, .reals = 1}, .shape = class_loss_grad_shape};
+constexpr Op class_loss_grad_op{.name = "class_loss_grad",
+                                .arity = {.inputs = 4, .optional = 0b100, .ints = 1, .reals = 1},
+                                .shape = class_loss_grad_shape};
 
 Tensors class_loss_gradient(const Backward& b) {
   require(!b.wanted[1] && !b.wanted[2], "cross_entropy", "class indices and class weights have no gradient");
@@ -51,22 +53,26 @@ Tensor loss_from_probabilities(const Call& call) {
 
 Tensors expand_cross_entropy(const Call& call) {
   const Dims& dims = call.dims(0);
-  call.check(dims.size() >= 2 && element_count(dims) > 0, "expected logits of shape (N, classes, ...) with no size 0, got ", dims);
+  call.check(dims.size() >= 2 && element_count(dims) > 0,
+             "expected logits of shape (N, classes, ...) with no size 0, got ", dims);
   call.check(call.reals[0] >= 0 && call.reals[0] <= 1, "label_smoothing must be from 0 to 1, got ", call.reals[0]);
   call.check_shape(2, "class weights", {dims[1]});
-  if (call.dims(1) == dims && call.inputs[1].dtype() == DType::Float32 && dims[1] > 1) return {loss_from_probabilities(call)};
+  if (call.dims(1) == dims && call.inputs[1].dtype() == DType::Float32 && dims[1] > 1)
+    return {loss_from_probabilities(call)};
   call.check(call.dims(1) == without_classes(dims), "logits of shape ", dims, " need labels of shape ",
              without_classes(dims), ", got ", call.dims(1));
   const Tensor logits = channels_innermost(as_float(call.inputs[0]));
   const Tensor labels = reshape(call.inputs[1], to_shape(without_classes(dims_of(logits))));
-  const Tensors parts = apply_all(class_loss_op, {logits, labels, call.has(2) ? as_float(call.inputs[2]) : Tensor()}, {call.ints[1]}, call.reals);
+  const Tensors parts = apply_all(class_loss_op, {logits, labels, call.has(2) ? as_float(call.inputs[2]) : Tensor()},
+                                  {call.ints[1]}, call.reals);
   if (call.ints[0] != Mean) return {reduced(call, reshape(parts[0], to_shape(call.dims(1))))};
   const Tensor divisor = sum(parts[1]);
   return {sum(parts[0]) / where(divisor, divisor, 1)};
 }
 
-constexpr Op cross_entropy_op{
-    .name = "cross_entropy", .arity = {.inputs = 3, .optional = 0b100, .ints = 2, .reals = 1}, .expand = expand_cross_entropy};
+constexpr Op cross_entropy_op{.name = "cross_entropy",
+                              .arity = {.inputs = 3, .optional = 0b100, .ints = 2, .reals = 1},
+                              .expand = expand_cross_entropy};
 
 Tensor difference(const Call& call) {
   call.check_shape(1, "a target", call.dims(0));
@@ -89,8 +95,9 @@ Tensors expand_binary(const Call& call) {
 
 constexpr Op mse_op{.name = "mse_loss", .arity = {.inputs = 2, .ints = 1}, .expand = expand_mse};
 constexpr Op l1_op{.name = "l1_loss", .arity = {.inputs = 2, .ints = 1}, .expand = expand_l1};
-constexpr Op binary_op{
-    .name = "binary_cross_entropy_with_logits", .arity = {.inputs = 4, .optional = 0b1100, .ints = 1}, .expand = expand_binary};
+constexpr Op binary_op{.name = "binary_cross_entropy_with_logits",
+                       .arity = {.inputs = 4, .optional = 0b1100, .ints = 1},
+                       .expand = expand_binary};
 
 Tensor loss(const Op& op, Tensors inputs, const std::string& reduction) {
   return run(op, std::move(inputs), {static_cast<int>(parse_reduction(op.name, reduction))});
@@ -106,8 +113,12 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const Tensor& w
              {static_cast<int>(parse_reduction("cross_entropy", reduction)), ignore_index}, {label_smoothing});
 }
 
-Tensor mse_loss(const Tensor& x, const Tensor& target, const std::string& reduction) { return loss(mse_op, {x, target}, reduction); }
-Tensor l1_loss(const Tensor& x, const Tensor& target, const std::string& reduction) { return loss(l1_op, {x, target}, reduction); }
+Tensor mse_loss(const Tensor& x, const Tensor& target, const std::string& reduction) {
+  return loss(mse_op, {x, target}, reduction);
+}
+Tensor l1_loss(const Tensor& x, const Tensor& target, const std::string& reduction) {
+  return loss(l1_op, {x, target}, reduction);
+}
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target, const Tensor& weight,
                                         const std::string& reduction, const Tensor& pos_weight) {

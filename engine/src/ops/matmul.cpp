@@ -16,8 +16,11 @@ Types product_shape(const Call& call) {
 }
 
 Tensors product_gradient(const Backward& b);
-constexpr Op product_op{
-    .name = "product", .arity = {.inputs = 2, .ints = 2}, .shape = product_shape, .gradient = product_gradient, .keeps = 0b11};
+constexpr Op product_op{.name = "product",
+                        .arity = {.inputs = 2, .ints = 2},
+                        .shape = product_shape,
+                        .gradient = product_gradient,
+                        .keeps = 0b11};
 
 Tensor product(const Tensor& a, bool flip_a, const Tensor& b, bool flip_b) {
   return run(product_op, {a, b}, {flip_a, flip_b});
@@ -29,8 +32,10 @@ Tensors product_gradient(const Backward& b) {
   const bool flip_left = b.ints[0] != 0;
   const bool flip_right = b.ints[1] != 0;
   Tensors grads(2);
-  if (b.wanted[1]) grads[1] = flip_right ? product(b.grad, true, left, flip_left) : product(left, !flip_left, b.grad, false);
-  if (b.wanted[0]) grads[0] = flip_left ? product(right, flip_right, b.grad, true) : product(b.grad, false, right, !flip_right);
+  if (b.wanted[1])
+    grads[1] = flip_right ? product(b.grad, true, left, flip_left) : product(left, !flip_left, b.grad, false);
+  if (b.wanted[0])
+    grads[0] = flip_left ? product(right, flip_right, b.grad, true) : product(b.grad, false, right, !flip_right);
   return grads;
 }
 
@@ -41,7 +46,8 @@ Tensor stack_of_matrices(const Tensor& x, Dims stack) {
 }
 
 Tensors expand_matmul(const Call& call) {
-  call.check(!call.dims(0).empty() && !call.dims(1).empty(), "cannot multiply shapes ", call.dims(0), " and ", call.dims(1));
+  call.check(!call.dims(0).empty() && !call.dims(1).empty(), "cannot multiply shapes ", call.dims(0), " and ",
+             call.dims(1));
   const bool row = call.dims(0).size() == 1;
   const bool column = call.dims(1).size() == 1;
   const Tensor a = row ? unsqueeze(call.inputs[0], 0) : call.inputs[0];
@@ -51,8 +57,9 @@ Tensors expand_matmul(const Call& call) {
   call.check(left.back() == right.end()[-2], "cannot multiply shapes ", call.dims(0), " and ", call.dims(1), ": ",
              left.back(), " columns meet ", right.end()[-2], " rows");
   Dims dims = broadcast_dims("matmul", Dims(left.begin(), left.end() - 2), Dims(right.begin(), right.end() - 2));
-  const Tensor result = right.size() == 2 ? product(reshape(a, {-1, left.back()}), false, b, false)
-                                          : product(stack_of_matrices(a, dims), false, stack_of_matrices(b, dims), false);
+  const Tensor result = right.size() == 2
+                            ? product(reshape(a, {-1, left.back()}), false, b, false)
+                            : product(stack_of_matrices(a, dims), false, stack_of_matrices(b, dims), false);
   if (!row) dims.push_back(left.end()[-2]);
   if (!column) dims.push_back(right.back());
   return {reshape(result, to_shape(dims))};
@@ -63,12 +70,13 @@ Tensors expand_linear(const Call& call) {
   const Dims& weight = call.dims(1);
   Dims dims = call.dims(0);
   call.check(weight.size() == 2, "expected a weight of shape (out, in), got ", weight);
-  call.check(!dims.empty() && dims.back() == weight[1] && element_count(dims) > 0, "expected shape (N, ..., ", weight[1],
-             ") with no size 0, got ", dims);
+  call.check(!dims.empty() && dims.back() == weight[1] && element_count(dims) > 0, "expected shape (N, ..., ",
+             weight[1], ") with no size 0, got ", dims);
   call.check_shape(2, "a bias", {weight[0]});
   call.check_floats();
   const bool matrix = dims.size() == 2;
-  Tensor result = product(matrix ? call.inputs[0] : reshape(call.inputs[0], {-1, weight[1]}), false, call.inputs[1], true);
+  Tensor result =
+      product(matrix ? call.inputs[0] : reshape(call.inputs[0], {-1, weight[1]}), false, call.inputs[1], true);
   if (call.has(2)) result = result + call.inputs[2];
   dims.back() = weight[0];
   return {matrix ? result : reshape(result, to_shape(dims))};

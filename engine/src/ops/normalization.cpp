@@ -15,7 +15,8 @@ Types two_per_channel(const Call& call) {
 /// The mean and the biased variance of x.
 constexpr Op moments_op{.name = "channel_moments", .shape = two_per_channel, .reduces_channels = true};
 /// From g, x and x's mean: the sums of g and of g (x - mean).
-constexpr Op covariance_op{.name = "channel_covariance", .arity = {.inputs = 3}, .shape = two_per_channel, .reduces_channels = true};
+constexpr Op covariance_op{
+    .name = "channel_covariance", .arity = {.inputs = 3}, .shape = two_per_channel, .reduces_channels = true};
 
 Index values_per_channel(const Dims& dims) { return element_count(dims) / dims[1]; }
 
@@ -81,7 +82,9 @@ Tensors expand_batch_norm(const Call& call) {
   const bool training = call.ints[0] != 0;
   check_batch_norm(call, training);
   const Tensor x = channels_innermost(call.inputs[X]);
-  const auto shaped = [&](Input input) { return call.has(input) ? per_channel(call.inputs[input], x.ndim()) : Tensor(); };
+  const auto shaped = [&](Input input) {
+    return call.has(input) ? per_channel(call.inputs[input], x.ndim()) : Tensor();
+  };
   Call inner;
   inner.inputs = {x, shaped(Weight), shaped(Bias)};
   inner.reals = {call.reals[1]};
@@ -95,8 +98,9 @@ Tensors expand_batch_norm(const Call& call) {
   return {x.is(call.inputs[X]) ? parts[Result] : reshape(parts[Result], to_shape(call.dims(X)))};
 }
 
-constexpr Op batch_norm_op{
-    .name = "batch_norm", .arity = {.inputs = 5, .optional = 0b11110, .ints = 1, .reals = 2}, .expand = expand_batch_norm};
+constexpr Op batch_norm_op{.name = "batch_norm",
+                           .arity = {.inputs = 5, .optional = 0b11110, .ints = 1, .reals = 2},
+                           .expand = expand_batch_norm};
 
 }  // namespace
 

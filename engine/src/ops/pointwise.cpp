@@ -146,9 +146,10 @@ const Op broadcast_op{.name = "broadcast",
                       .formula = F::Copy};
 
 OpList pointwise_ops() {
-  return {&add_op,   &sub_op,  &mul_op,        &div_op,     &maximum_op, &minimum_op, &eq_op,        &lt_op,   &le_op,
-          &where_op, &neg_op,  &abs_op,        &sqrt_op,    &exp_op,     &log_op,     &pow_op,       &cast_op, &clamp_op,
-          &relu_op,  &silu_op, &leaky_relu_op, &sigmoid_op, &tanh_op,    &gelu_op,    &gelu_tanh_op, &softplus_op};
+  return {&add_op,     &sub_op,  &mul_op,   &div_op,       &maximum_op, &minimum_op, &eq_op,
+          &lt_op,      &le_op,   &where_op, &neg_op,       &abs_op,     &sqrt_op,    &exp_op,
+          &log_op,     &pow_op,  &cast_op,  &clamp_op,     &relu_op,    &silu_op,    &leaky_relu_op,
+          &sigmoid_op, &tanh_op, &gelu_op,  &gelu_tanh_op, &softplus_op};
 }
 
 Tensor Tensor::to(DType dtype) const {

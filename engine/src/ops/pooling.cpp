@@ -23,7 +23,8 @@ Types pool_shape(const Call& call) {
     const Index padding = call.ints[Pad + axis];
     call.check(2 * padding <= kernel, "padding ", padding, " is more than half of kernel_size ", kernel);
     const Index overhang = call.ints[CeilMode] != 0 ? stride - 1 : 0;
-    const Index count = window_count(call, 2 + axis, (kernel - 1) * call.ints[Dilation + axis] + 1, stride, 2 * padding + overhang);
+    const Index count =
+        window_count(call, 2 + axis, (kernel - 1) * call.ints[Dilation + axis] + 1, stride, 2 * padding + overhang);
     // No window starts beyond the input.
     dims[2 + axis] = std::min(count, ceil_div(dims[2 + axis] + padding, stride));
   }
@@ -40,7 +41,8 @@ Types adaptive_shape(const Call& call) {
 Types gradient_shape(const Call& call) { return {{DType::Float32, Dims(call.ints.end() - 4, call.ints.end())}}; }
 
 // Finding each maximum again costs less than storing its index.
-constexpr Op max_grad_op{.name = "max_pool2d_grad", .arity = {.inputs = 2, .ints = IntCount + 4}, .shape = gradient_shape};
+constexpr Op max_grad_op{
+    .name = "max_pool2d_grad", .arity = {.inputs = 2, .ints = IntCount + 4}, .shape = gradient_shape};
 constexpr Op average_grad_op{.name = "avg_pool2d_grad", .arity = {.ints = IntCount + 4}, .shape = gradient_shape};
 constexpr Op adaptive_grad_op{.name = "adaptive_avg_pool2d_grad", .arity = {.ints = 2 + 4}, .shape = gradient_shape};
 
@@ -51,15 +53,19 @@ Tensors average_gradient(const Backward& b) {
   return b.apply_alike(rule, {b.grad}, b.dims(0));
 }
 
-constexpr Op max_op{.name = "max_pool2d", .arity = {.ints = IntCount}, .shape = pool_shape, .gradient = max_gradient, .keeps = 1};
-constexpr Op average_op{
-    .name = "avg_pool2d", .arity = {.ints = IntCount}, .shape = pool_shape, .gradient = average_gradient<average_grad_op>};
+constexpr Op max_op{
+    .name = "max_pool2d", .arity = {.ints = IntCount}, .shape = pool_shape, .gradient = max_gradient, .keeps = 1};
+constexpr Op average_op{.name = "avg_pool2d",
+                        .arity = {.ints = IntCount},
+                        .shape = pool_shape,
+                        .gradient = average_gradient<average_grad_op>};
 constexpr Op adaptive_op{.name = "adaptive_avg_pool2d",
                          .arity = {.ints = 2},
                          .shape = adaptive_shape,
                          .gradient = average_gradient<adaptive_grad_op>};
 
-Tensor pool(const Op& op, const Tensor& x, Pair kernel, Pair stride, Pair padding, Pair dilation, bool ceil_mode, bool count_padding) {
+Tensor pool(const Op& op, const Tensor& x, Pair kernel, Pair stride, Pair padding, Pair dilation, bool ceil_mode,
+            bool count_padding) {
   return run(op, {x},
              {kernel.height, kernel.width, stride.height, stride.width, padding.height, padding.width, dilation.height,
               dilation.width, ceil_mode, count_padding});
@@ -78,7 +84,8 @@ std::vector<PoolWindow> pool_windows(const Dims& ints, int axis, Index input, In
     const Index skipped = start < 0 ? ceil_div(-start, step) : 0;
     const Index count = std::max<Index>(0, std::min(ints[Kernel + axis], ceil_div(input - start, step)) - skipped);
     const Index with_padding = std::min(ints[Kernel + axis], input + padding - start);
-    windows[i] = {std::min(start + skipped * step, input - 1), count, step, ints[CountPadding] != 0 ? with_padding : count};
+    windows[i] = {std::min(start + skipped * step, input - 1), count, step,
+                  ints[CountPadding] != 0 ? with_padding : count};
   }
   return windows;
 }
@@ -93,11 +100,13 @@ std::vector<PoolWindow> adaptive_windows(Index input, Index output) {
   return windows;
 }
 
-Tensor max_pool2d(const Tensor& x, Pair kernel_size, std::optional<Pair> stride, Pair padding, Pair dilation, bool ceil_mode) {
+Tensor max_pool2d(const Tensor& x, Pair kernel_size, std::optional<Pair> stride, Pair padding, Pair dilation,
+                  bool ceil_mode) {
   return pool(max_op, x, kernel_size, stride.value_or(kernel_size), padding, dilation, ceil_mode, false);
 }
 
-Tensor avg_pool2d(const Tensor& x, Pair kernel_size, std::optional<Pair> stride, Pair padding, bool ceil_mode, bool count_include_pad) {
+Tensor avg_pool2d(const Tensor& x, Pair kernel_size, std::optional<Pair> stride, Pair padding, bool ceil_mode,
+                  bool count_include_pad) {
   return pool(average_op, x, kernel_size, stride.value_or(kernel_size), padding, 1, ceil_mode, count_include_pad);
 }
 

@@ -32,7 +32,8 @@ Tensor sum_into(const Tensor& x, const Dims& kept) {
   const Dims& dims = dims_of(x);
   const Index channels = inner_size(dims);
   // Each thread keeps a sum of its own for every channel, which suits no very wide tensor.
-  const bool by_channel = dims.size() >= 2 && channels > 1 && channels <= 1 << 14 && inner_size(kept) == channels && element_count(kept) == channels;
+  const bool by_channel = dims.size() >= 2 && channels > 1 && channels <= 1 << 14 && inner_size(kept) == channels &&
+                          element_count(kept) == channels;
   return run(by_channel ? channel_sum_op : reduce_sum, {x}, to_shape(kept));
 }
 

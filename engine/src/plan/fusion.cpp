@@ -53,7 +53,9 @@ class Fuser {
   void place(const Node& node) { placed_[&node - graph_.nodes.data()] = true; }
 
   /// The shape that a formula or a sum runs over.
-  const Dims& domain(const Node& node) const { return graph_.dims(node.op->reduces_channels ? node.inputs[0] : node.outputs[0]); }
+  const Dims& domain(const Node& node) const {
+    return graph_.dims(node.op->reduces_channels ? node.inputs[0] : node.outputs[0]);
+  }
   bool is_light(const Node& node) const { return is_formula(node) || node.op->reduces_channels; }
 
   bool reads_inline(const Node& reader, ValueId value) const {
@@ -69,7 +71,8 @@ class Fuser {
     if (!is_formula(node)) return false;
     const ValueId value = node.outputs[0];
     Info& info = values_[value];
-    if (info.kept || !std::ranges::all_of(info.readers, [&](const Node* r) { return reads_inline(*r, value); })) return false;
+    if (info.kept || !std::ranges::all_of(info.readers, [&](const Node* r) { return reads_inline(*r, value); }))
+      return false;
     int cost = formula_traits[static_cast<int>(node.op->formula)].costly ? costly_formula : 1;
     std::set<ValueId> leaves;
     for (const ValueId input : std::set<ValueId>(node.inputs.begin(), node.inputs.end())) {
@@ -93,7 +96,8 @@ class Fuser {
 
   /// Whether a value exists before the job of `members` runs, or can be made to by running a few
   /// small nodes early. Those are added to `early`.
-  bool obtainable(ValueId value, const std::vector<const Node*>& members, std::vector<const Node*>& early, int depth) const {
+  bool obtainable(ValueId value, const std::vector<const Node*>& members, std::vector<const Node*>& early,
+                  int depth) const {
     const Node* const producer = value == no_value ? nullptr : values_[value].producer;
     if (producer == nullptr || std::ranges::count(early, producer) > 0) return true;
     if (std::ranges::count(members, producer) > 0) return false;
@@ -121,7 +125,9 @@ class Fuser {
         if (members.size() > most_followers) return;
         if (placed(*reader) || !is_light(*reader) || domain(*reader) != dims) continue;
         std::vector<const Node*> early;
-        const auto ready = [&](ValueId input) { return in_passing(input) || obtainable(input, members, early, deepest_lookahead); };
+        const auto ready = [&](ValueId input) {
+          return in_passing(input) || obtainable(input, members, early, deepest_lookahead);
+        };
         if (!std::ranges::all_of(reader->inputs, ready)) continue;
         for (const Node* node : early) add_job(*node, false);
         place(*reader);
@@ -149,7 +155,8 @@ class Fuser {
       add_inlined(*member, nodes);
       const bool may_vanish = is_formula(*member) || (member == job.anchor && members.size() > 1);
       for (const ValueId value : member->outputs) {
-        if (!may_vanish || values_[value].kept || std::ranges::any_of(values_[value].readers, outside)) job.stored.push_back(value);
+        if (!may_vanish || values_[value].kept || std::ranges::any_of(values_[value].readers, outside))
+          job.stored.push_back(value);
       }
     }
     job.nodes.assign(nodes.begin(), nodes.end());

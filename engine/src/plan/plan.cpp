@@ -94,7 +94,8 @@ void Plan::run(std::span<const Tensor> inputs, Workspace& workspace, std::vector
 
 std::span<const float> Plan::output_values(const Workspace& workspace, size_t output) const {
   const ValueId value = graph_.outputs[output];
-  return {static_cast<const float*>(workspace.buffers[value]), static_cast<size_t>(graph_.values[value].type.elements())};
+  return {static_cast<const float*>(workspace.buffers[value]),
+          static_cast<size_t>(graph_.values[value].type.elements())};
 }
 
 Tensors Plan::outputs(const Workspace& workspace) const {

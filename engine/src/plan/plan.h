@@ -22,7 +22,8 @@ void timed(std::vector<double>* milliseconds, const Work& work) {
   using Clock = std::chrono::steady_clock;
   const auto start = milliseconds != nullptr ? Clock::now() : Clock::time_point();
   work();
-  if (milliseconds != nullptr) milliseconds->push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+  if (milliseconds != nullptr)
+    milliseconds->push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
 }
 
 /// A concrete graph, compiled: fused into kernels, with its values placed in one arena. It does

@@ -30,7 +30,8 @@ struct Move {
       To* const out = to + y * width * channels;
       if (!mirror) std::copy(in + (first - right) * channels, in + (end - right) * channels, out + first * channels);
       for (Index x = first; mirror && x < end; ++x) {
-        for (Index c = 0; c < channels; ++c) out[x * channels + c] = static_cast<To>(in[(width - 1 - x + right) * channels + c]);
+        for (Index c = 0; c < channels; ++c)
+          out[x * channels + c] = static_cast<To>(in[(width - 1 - x + right) * channels + c]);
       }
     }
   }
@@ -52,7 +53,8 @@ Tensor gather(const Tensor& all, std::span<const Index> samples) {
   const Index bytes = type_of(all).bytes() / dims_of(all)[0];
   auto* const to = mutable_data_of<std::byte>(batch);
   parallel_ranges(std::ssize(samples), type_of(batch).bytes() / 4, [&](Range range) {
-    for (Index i = range.begin; i < range.end; ++i) std::memcpy(to + i * bytes, data_of<std::byte>(all) + samples[i] * bytes, bytes);
+    for (Index i = range.begin; i < range.end; ++i)
+      std::memcpy(to + i * bytes, data_of<std::byte>(all) + samples[i] * bytes, bytes);
   });
   return batch;
 }
@@ -67,14 +69,16 @@ Tensor gather_moved(const Tensor& all, std::span<const Index> samples, const std
     To* const to = mutable_data_of<To>(batch);
     parallel_ranges(dims[0], dims[0] * size, [&](Range range) {
       for (Index i = range.begin; i < range.end; ++i) {
-        moves[i].apply(data_of<From>(all) + samples[i] * size, to + i * size, dims.end()[-2], dims.back(), dims.size() == 4 ? dims[1] : 1, static_cast<To>(fill));
+        moves[i].apply(data_of<From>(all) + samples[i] * size, to + i * size, dims.end()[-2], dims.back(),
+                       dims.size() == 4 ? dims[1] : 1, static_cast<To>(fill));
       }
     });
   });
   return batch;
 }
 
-Tensor gather_images(const Tensor& all, std::span<const Index> samples, const std::vector<Move>& moves, const Preprocess& steps) {
+Tensor gather_images(const Tensor& all, std::span<const Index> samples, const std::vector<Move>& moves,
+                     const Preprocess& steps) {
   const Dims& source = dims_of(all);
   const Index channels = source[1];
   const Index height = steps.height > 0 ? steps.height : source[2];
@@ -86,9 +90,11 @@ Tensor gather_images(const Tensor& all, std::span<const Index> samples, const st
     Pixels fitted;
     Pixels moved(moves.empty() ? 0 : height * width * channels);
     for (Index i = range.begin; i < range.end; ++i) {
-      const ImageView view{data_of<std::uint8_t>(all) + samples[i] * channels * source[2] * source[3], source[2], source[3], channels};
+      const ImageView view{data_of<std::uint8_t>(all) + samples[i] * channels * source[2] * source[3], source[2],
+                           source[3], channels};
       const std::uint8_t* pixels = fit_image(view, steps, channels, fitted).pixels;
-      if (!moves.empty()) moves[i].apply(std::exchange(pixels, moved.data()), moved.data(), height, width, channels, std::uint8_t{0});
+      if (!moves.empty())
+        moves[i].apply(std::exchange(pixels, moved.data()), moved.data(), height, width, channels, std::uint8_t{0});
       normalise(pixels, height * width, to + i * height * width * channels);
     }
   });
@@ -97,21 +103,26 @@ Tensor gather_images(const Tensor& all, std::span<const Index> samples, const st
 
 }  // namespace
 
-std::string Augment::to_string() const { return text("Augment(padding=", padding, ", flip=", flip ? "True" : "False", ")"); }
+std::string Augment::to_string() const {
+  return text("Augment(padding=", padding, ", flip=", flip ? "True" : "False", ")");
+}
 
-Index sample_count(const Dataset& data) {
+Index sample_count(const Dataset& data, Index least) {
   const Dims& inputs = dims_of(data.inputs);
   const Dims& targets = dims_of(data.targets);
-  require(!inputs.empty() && !targets.empty() && inputs[0] == targets[0], "Trainer",
-          "inputs of shape ", inputs, " and targets of shape ", targets, " differ in their number of samples");
-  require(element_count(inputs) > 0 && element_count(targets) > 0, "Trainer", "got empty inputs or targets, of shapes ", inputs, " and ", targets);
+  require(!inputs.empty() && !targets.empty() && inputs[0] == targets[0], "Trainer", "inputs of shape ", inputs,
+          " and targets of shape ", targets, " differ in their number of samples");
+  require(inputs[0] == 0 || (element_count(inputs) > 0 && element_count(targets) > 0), "Trainer",
+          "got empty samples, in shapes ", inputs, " and ", targets);
+  require(inputs[0] >= least, "Trainer", "the data set has no samples");
   return inputs[0];
 }
 
 BatchMaker::BatchMaker(Preprocess preprocess, Augment augment, std::optional<Index> ignored_label)
     : preprocess_(std::move(preprocess)), augment_(augment), mask_fill_(ignored_label.value_or(0)) {
   preprocess_.check();
-  require(augment.padding >= 0 && augment.padding <= 1 << 16, "Augment", "padding must be from 0 to 65536, got ", augment.padding);
+  require(augment.padding >= 0 && augment.padding <= 1 << 16, "Augment", "padding must be from 0 to 65536, got ",
+          augment.padding);
 }
 
 Dataset BatchMaker::make(const Dataset& data, std::span<const Index> samples, bool augments) const {
@@ -125,15 +136,18 @@ Dataset BatchMaker::make(const Dataset& data, std::span<const Index> samples, bo
                         : moves.empty()           ? gather(data.inputs, samples)
                                                   : gather_moved(data.inputs, samples, moves, 0);
   const Dims& targets = dims_of(data.targets);
-  if (moves.empty() || targets.size() < 3 || targets.end()[-2] * targets.back() == 1) return {inputs, gather(data.targets, samples)};
+  if (moves.empty() || targets.size() < 3 || targets.end()[-2] * targets.back() == 1)
+    return {inputs, gather(data.targets, samples)};
   require(targets.size() <= 4 && std::equal(targets.end() - 2, targets.end(), dims_of(inputs).end() - 2), "Augment",
           "cannot move targets of shape ", targets, " with images of shape ", dims_of(inputs));
   return {inputs, gather_moved(data.targets, samples, moves, targets.size() == 3 ? mask_fill_ : 0)};
 }
 
 Dataset BatchMaker::make(const Dataset& data, bool augments) const {
-  Dims samples(sample_count(data));
-  if (!holds_images(data.inputs) && !(augments && (augment_.padding > 0 || augment_.flip))) return data;
+  // The first layer refuses an empty batch, and names the shape that it expects.
+  Dims samples(sample_count(data, 0));
+  if (samples.empty() || (!holds_images(data.inputs) && !(augments && (augment_.padding > 0 || augment_.flip))))
+    return data;
   std::iota(samples.begin(), samples.end(), 0);
   return make(data, samples, augments);
 }

@@ -7,8 +7,8 @@
 
 namespace hubel {
 
-/// The number of samples. Throws unless both tensors have that many, and at least one.
-Index sample_count(const Dataset& data);
+/// The number of samples. Throws unless both tensors have that many, and at least `least`.
+Index sample_count(const Dataset& data, Index least = 1);
 
 /// Turns samples into what the network and the loss take: gathered, resized, augmented, normalised.
 class BatchMaker {

@@ -12,7 +12,9 @@ namespace hubel {
 // NOLINTBEGIN(misc-use-internal-linkage,misc-use-anonymous-namespace)
 static void transfer(Archive& archive, Evaluation& e) { archive(e.loss, e.accuracy); }
 static void transfer(Archive& archive, Epoch& e) { archive(e.number, e.loss, e.lr, e.seconds, e.validation); }
-static void transfer(Archive& archive, RunPosition& p) { archive(p.epochs, p.batch, p.order_key, p.loss, p.weight, p.seconds, p.lr); }
+static void transfer(Archive& archive, RunPosition& p) {
+  archive(p.epochs, p.batch, p.order_key, p.loss, p.weight, p.seconds, p.lr);
+}
 static void transfer(Archive& archive, Checkpoint& c) {
   archive(c.settings, c.position, c.steps, c.random.seed, c.random.draws, c.schedule.steps, c.schedule.best,
           c.schedule.bad_epochs, c.schedule.cooldown, c.network, c.loss, c.optimizer);
@@ -39,11 +41,14 @@ void save_checkpoint(const std::string& folder, Checkpoint checkpoint) {
   system::write_file_atomically(file_in(folder), archive.finish());
 }
 
-std::optional<Checkpoint> load_checkpoint(const std::string& folder, const std::vector<std::pair<std::string, std::string>>& settings) {
+std::optional<Checkpoint> load_checkpoint(const std::string& folder,
+                                          const std::vector<std::pair<std::string, std::string>>& settings) {
   // Made now, so that a bad path fails before the first epoch and not after it.
   std::error_code problem;
   std::filesystem::create_directories(folder, problem);
-  if (problem) throw Error(ErrorKind::File, text("cannot make the checkpoint folder '", folder, "': ", problem.message()), problem.value());
+  if (problem)
+    throw Error(ErrorKind::File, text("cannot make the checkpoint folder '", folder, "': ", problem.message()),
+                problem.value());
   const std::string path = file_in(folder).string();
   if (!std::filesystem::exists(path, problem)) return {};
 
@@ -52,13 +57,14 @@ std::optional<Checkpoint> load_checkpoint(const std::string& folder, const std::
   Checkpoint checkpoint;
   archive(checkpoint);
   archive.finish();
-  archive.check(checkpoint.position.batch >= 0 && checkpoint.steps >= 0 && checkpoint.schedule.steps >= 0, "a count is negative");
+  archive.check(checkpoint.position.batch >= 0 && checkpoint.steps >= 0 && checkpoint.schedule.steps >= 0,
+                "a count is negative");
   // A setting that an older checkpoint does not have cannot differ.
   for (const auto& [name, saved] : checkpoint.settings) {
     const auto now = std::ranges::find(settings, name, &std::pair<std::string, std::string>::first);
     if (now == settings.end() || now->second == saved) continue;
-    fail(path, "this checkpoint is of another run: its ", name, " was ", first_difference(saved, now->second), ", and is now ",
-         first_difference(now->second, saved), ". Use another folder, or delete this one");
+    fail(path, "this checkpoint is of another run: its ", name, " was ", first_difference(saved, now->second),
+         ", and is now ", first_difference(now->second, saved), ". Use another folder, or delete this one");
   }
   return checkpoint;
 }

@@ -28,6 +28,7 @@ struct Checkpoint {
 
 void save_checkpoint(const std::string& folder, Checkpoint checkpoint);
 /// Nothing if the folder holds none. Throws if its settings differ, naming the difference.
-std::optional<Checkpoint> load_checkpoint(const std::string& folder, const std::vector<std::pair<std::string, std::string>>& settings);
+std::optional<Checkpoint> load_checkpoint(const std::string& folder,
+                                          const std::vector<std::pair<std::string, std::string>>& settings);
 
 }  // namespace hubel

@@ -26,7 +26,8 @@ float* moment(Tensor& state, const Tensor& parameter) {
 }
 
 std::array<double*, 7> real_settings(ParamGroup& group) {
-  return {&group.lr, &group.weight_decay, &group.momentum, &group.dampening, &group.betas.first, &group.betas.second, &group.eps};
+  return {&group.lr,          &group.weight_decay, &group.momentum, &group.dampening,
+          &group.betas.first, &group.betas.second, &group.eps};
 }
 
 }  // namespace
@@ -40,8 +41,10 @@ ParamGroup& Optimizer::add_param_group(Tensors params) {
   require(!params.empty(), "optimizer", "got no parameters");
   std::unordered_set<const Tensor::Impl*> seen;
   for (const Tensor& parameter : params) {
-    require(parameter.is_leaf() && parameter.dtype() == DType::Float32, "optimizer", "a parameter must be a float tensor that no operation produced");
-    require(seen.insert(&parameter.impl()).second && !states_.contains(&parameter.impl()), "optimizer", "a parameter of shape ", dims_of(parameter), " is given twice");
+    require(parameter.is_leaf() && parameter.dtype() == DType::Float32, "optimizer",
+            "a parameter must be a float tensor that no operation produced");
+    require(seen.insert(&parameter.impl()).second && !states_.contains(&parameter.impl()), "optimizer",
+            "a parameter of shape ", dims_of(parameter), " is given twice");
   }
   for (const Tensor& parameter : params) states_[&parameter.impl()] = {};
   groups_.push_back(defaults_);
@@ -57,7 +60,8 @@ ParamGroup& Optimizer::param_group(std::size_t index) {
 void Optimizer::check() const {
   const auto check_range = [](const char* name, double value, double below = std::numeric_limits<double>::infinity()) {
     if (value >= 0 && value < below) return;
-    fail("optimizer", name, " must be at least 0", std::isinf(below) ? " and finite" : text(" and below ", below), ", got ", value);
+    fail("optimizer", name, " must be at least 0", std::isinf(below) ? " and finite" : text(" and below ", below),
+         ", got ", value);
   };
   for (const ParamGroup& group : groups_) {
     check_range("lr", group.lr);
@@ -67,7 +71,8 @@ void Optimizer::check() const {
     check_range("each beta", group.betas.first, 1);
     check_range("each beta", group.betas.second, 1);
     require(group.eps >= 1e-37, "optimizer", "eps must be positive, got ", group.eps);
-    require(!group.nesterov || (group.momentum > 0 && group.dampening == 0), "optimizer", "nesterov needs momentum and no dampening");
+    require(!group.nesterov || (group.momentum > 0 && group.dampening == 0), "optimizer",
+            "nesterov needs momentum and no dampening");
   }
 }
 
@@ -124,7 +129,8 @@ void Optimizer::step() {
   for (const Tensor& parameter : all) {
     if (takes_step(parameter)) gradients[&parameter.impl()] = data_of(parameter.grad());
   }
-  require(std::isfinite(gradient_norm(all)), "optimizer", "a gradient is not finite, so nothing was changed; the learning rate may be too high");
+  require(std::isfinite(gradient_norm(all)), "optimizer",
+          "a gradient is not finite, so nothing was changed; the learning rate may be too high");
   apply(gradients, 1);
 }
 
@@ -160,7 +166,8 @@ void Optimizer::load_state_dict(const NamedTensors& state) {
     const auto found = unused.extract(key);
     require(!found.empty() || !needed, "optimizer", "the state has no '", key, "'; it is another optimiser's");
     if (found.empty()) return Tensor();
-    require(type_of(found.mapped()) == type, "optimizer", "'", key, "' has shape ", dims_of(found.mapped()), ", expected ", to_string(type.dtype), " ", type.dims);
+    require(type_of(found.mapped()) == type, "optimizer", "'", key, "' has shape ", dims_of(found.mapped()),
+            ", expected ", to_string(type.dtype), " ", type.dims);
     return snapshot(found.mapped());
   };
   std::vector<ParamGroup> groups = groups_;
@@ -169,7 +176,8 @@ void Optimizer::load_state_dict(const NamedTensors& state) {
     ParamGroup& group = groups[number];
     const Tensor settings = take(text("group.", number), {DType::Int64, {3 + std::ssize(real_settings(group))}}, true);
     const auto* bits = data_of<Index>(settings);
-    require(bits[0] == static_cast<Index>(kind_) && bits[1] == std::ssize(group.params), "optimizer", "the state is of another kind of optimiser, or of other parameters");
+    require(bits[0] == static_cast<Index>(kind_) && bits[1] == std::ssize(group.params), "optimizer",
+            "the state is of another kind of optimiser, or of other parameters");
     group.nesterov = bits[2] != 0;
     bits += 3;
     for (double* value : real_settings(group)) *value = std::bit_cast<double>(*bits++);
@@ -181,7 +189,8 @@ void Optimizer::load_state_dict(const NamedTensors& state) {
                                    take(text(position, ".second_moment"), type_of(parameter), false), steps};
     }
   }
-  if (!unused.empty()) fail("optimizer", "the state has an unexpected '", unused.begin()->first, "'; it is another optimiser's");
+  if (!unused.empty())
+    fail("optimizer", "the state has an unexpected '", unused.begin()->first, "'; it is another optimiser's");
   std::ranges::copy(groups, groups_.begin());
   states_ = std::move(states);
 }

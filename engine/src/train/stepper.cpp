@@ -13,7 +13,8 @@ namespace {
 
 bool is_finite(const Tensor& x) {
   if (x.dtype() != DType::Float32) return true;
-  return std::ranges::all_of(std::span(data_of(x), type_of(x).elements()), [](float value) { return std::isfinite(value); });
+  return std::ranges::all_of(std::span(data_of(x), type_of(x).elements()),
+                             [](float value) { return std::isfinite(value); });
 }
 
 bool are_labels_for(const Tensor& targets, const Tensor& scores) {
@@ -25,9 +26,15 @@ bool are_labels_for(const Tensor& targets, const Tensor& scores) {
 
 }  // namespace
 
-Stepper::Stepper(nn::Module& network, optim::Optimizer& optimizer, nn::Module& loss, std::optional<double> clip_grad_norm)
-    : network_(network), optimizer_(optimizer), loss_(loss), known_loss_(dynamic_cast<const nn::Loss*>(&loss)), clip_grad_norm_(clip_grad_norm) {
-  require(clip_grad_norm.value_or(1) > 0, "Trainer", "clip_grad_norm must be positive, got ", clip_grad_norm.value_or(1));
+Stepper::Stepper(nn::Module& network, optim::Optimizer& optimizer, nn::Module& loss,
+                 std::optional<double> clip_grad_norm)
+    : network_(network),
+      optimizer_(optimizer),
+      loss_(loss),
+      known_loss_(dynamic_cast<const nn::Loss*>(&loss)),
+      clip_grad_norm_(clip_grad_norm) {
+  require(clip_grad_norm.value_or(1) > 0, "Trainer", "clip_grad_norm must be positive, got ",
+          clip_grad_norm.value_or(1));
 }
 
 std::shared_ptr<const Stepper::Compiled> Stepper::compile(const Dataset& batch, bool trains) const {
@@ -48,13 +55,15 @@ std::shared_ptr<const Stepper::Compiled> Stepper::compile(const Dataset& batch, 
     for (const optim::ParamGroup& group : optimizer_.param_groups()) {
       for (const Tensor& parameter : group.params) optimised.insert(&parameter.impl());
     }
-    require(results[0].requires_grad(), "Trainer", "the loss depends on no trainable parameter; is the whole network frozen?");
+    require(results[0].requires_grad(), "Trainer",
+            "the loss depends on no trainable parameter; is the whole network frozen?");
     for (const auto& [leaf, gradient] : differentiate(results[0], {}, false)) {
       if (!optimised.contains(&leaf.impl())) continue;
       parameters.push_back(leaf);
       results.push_back(gradient);
     }
-    require(!parameters.empty(), "Trainer", "the loss depends on none of the optimiser's parameters; make the optimiser from this network's");
+    require(!parameters.empty(), "Trainer",
+            "the loss depends on none of the optimiser's parameters; make the optimiser from this network's");
   } else if (has_labels) {
     const Tensor counted = le(0, targets) * lt(targets, dims_of(values[0])[1]) *
                            (1 - eq(targets, known_loss_ != nullptr ? known_loss_->ignored_label().value_or(-1) : -1));
@@ -71,7 +80,8 @@ std::shared_ptr<const Stepper::Compiled> Stepper::compiled_for(const Dataset& ba
   nn::ModuleAccess::sign(network_, key_);
   nn::ModuleAccess::sign(loss_, key_);
   for (const optim::ParamGroup& group : optimizer_.param_groups()) {
-    for (const Tensor& parameter : group.params) key_.push_back(reinterpret_cast<std::intptr_t>(&parameter.impl()) + (parameter.requires_grad() ? 1 : 0));
+    for (const Tensor& parameter : group.params)
+      key_.push_back(reinterpret_cast<std::intptr_t>(&parameter.impl()) + (parameter.requires_grad() ? 1 : 0));
   }
   return plans_.find_or_build(key_, [&] { return compile(batch, trains); });
 }
@@ -86,7 +96,8 @@ Stepper::Tally Stepper::run(const Compiled& compiled, const Dataset& batch, std:
 
 double Stepper::check_results(const Compiled& compiled, const Dataset& batch, double loss, Index number) {
   std::vector<std::span<const float>> arrays;
-  for (size_t i = 0; i < compiled.parameters.size(); ++i) arrays.push_back(compiled.plan.output_values(workspace_, i + 1));
+  for (size_t i = 0; i < compiled.parameters.size(); ++i)
+    arrays.push_back(compiled.plan.output_values(workspace_, i + 1));
   const double norm = std::sqrt(cpu_backend().squared_norm(arrays));
   arrays.clear();
   compiled.plan.list_float_updates(workspace_, arrays);
@@ -97,9 +108,12 @@ double Stepper::check_results(const Compiled& compiled, const Dataset& batch, do
   }
   const char* const cause = !is_finite(batch.inputs)    ? "the inputs hold a NaN or an infinity"
                             : !is_finite(batch.targets) ? "the targets hold a NaN or an infinity"
-                            : number == 1 ? "check the weights and the inputs' scale, and any log, sqrt or division in forward"
-                                          : "the learning rate is probably too high; lower it, or set clip_grad_norm";
-  fail("Trainer", !std::isfinite(loss) ? text("the loss is ", std::isnan(loss) ? "NaN" : "infinite") : "a gradient or a running statistic is not finite",
+                            : number == 1
+                                ? "check the weights and the inputs' scale, and any log, sqrt or division in forward"
+                                : "the learning rate is probably too high; lower it, or set clip_grad_norm";
+  fail("Trainer",
+       !std::isfinite(loss) ? text("the loss is ", std::isnan(loss) ? "NaN" : "infinite")
+                            : "a gradient or a running statistic is not finite",
        " at step ", number, ": ", cause, ". The step changed nothing");
 }
 

@@ -23,8 +23,9 @@ class Stepper {
 
  private:
   struct Compiled {
- Compiled(Graph graph, Tensors trained, bool labelled) : plan(std::move(graph), false), parameters(std::move(trained)), has_labels(labelled) {}
- Plan plan;
+    Compiled(Graph graph, Tensors trained, bool labelled)
+        : plan(std::move(graph), false), parameters(std::move(trained)), has_labels(labelled) {}
+    Plan plan;
     /// The plan's outputs are the loss, then the gradients of these or else the predicted labels.
     Tensors parameters;
     bool has_labels;

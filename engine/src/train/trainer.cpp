@@ -43,7 +43,8 @@ Dims sample_order(Index count, bool shuffle, RandomKey key) {
 
 std::string fingerprint(const Dataset& data) {
   std::uint32_t checksum = 0;
-  for (const Tensor& x : {data.inputs, data.targets}) checksum = crc32({data_of<char>(x), static_cast<size_t>(type_of(x).bytes())}, checksum);
+  for (const Tensor& x : {data.inputs, data.targets})
+    checksum = crc32({data_of<char>(x), static_cast<size_t>(type_of(x).bytes())}, checksum);
   return text(dims_of(data.inputs), " with checksum ", checksum);
 }
 
@@ -56,9 +57,11 @@ struct Trainer::Impl {
         loss(std::move(measure)),
         known_loss(dynamic_cast<const nn::Loss*>(loss.get())),
         options(std::move(given)),
-        batches(options.preprocess, options.augment, known_loss != nullptr ? known_loss->ignored_label() : std::nullopt),
+        batches(options.preprocess, options.augment,
+                known_loss != nullptr ? known_loss->ignored_label() : std::nullopt),
         stepper(network, optimizer, *loss, options.clip_grad_norm) {
-    require(options.schedule == nullptr || &options.schedule->optimizer() == &optimizer, "Trainer", "the schedule belongs to another optimiser");
+    require(options.schedule == nullptr || &options.schedule->optimizer() == &optimizer, "Trainer",
+            "the schedule belongs to another optimiser");
   }
 
   std::unique_lock<std::recursive_mutex> claim() {
@@ -106,7 +109,8 @@ struct Trainer::Impl {
       all.labelled += tally.labelled;
       rest = rest.subspan(samples.size());
     }
-    return {all.weight > 0 ? all.loss / all.weight : 0, all.labelled > 0 ? std::optional(all.correct / all.labelled) : std::nullopt};
+    return {all.weight > 0 ? all.loss / all.weight : 0,
+            all.labelled > 0 ? std::optional(all.correct / all.labelled) : std::nullopt};
   }
 
   class Run;
@@ -126,8 +130,13 @@ struct Trainer::Impl {
 class Trainer::Impl::Run {
  public:
   Run(Impl& trainer, const Dataset& data, const FitOptions& options)
-      : t_(trainer), data_(data), options_(options), samples_(sample_count(data)), batches_(batches_per_epoch(samples_, options.batch_size)) {
-    require(options.epochs >= 0 && options.epochs <= 1'000'000, "Trainer", "epochs must be from 0 to 1000000, got ", options.epochs);
+      : t_(trainer),
+        data_(data),
+        options_(options),
+        samples_(sample_count(data)),
+        batches_(batches_per_epoch(samples_, options.batch_size)) {
+    require(options.epochs >= 0 && options.epochs <= 1'000'000, "Trainer", "epochs must be from 0 to 1000000, got ",
+            options.epochs);
     if (options.validation) sample_count(*options.validation);
     require(t_.options.schedule == nullptr || !t_.options.schedule->maximises() || options.validation, "Trainer",
             "a schedule with mode 'max' watches the validation accuracy, so fit needs validation data");
@@ -137,7 +146,8 @@ class Trainer::Impl::Run {
 
   std::vector<Epoch> finish() {
     if (!t_.network.training()) t_.network.train();
-    while (std::ssize(at_.epochs) < options_.epochs && train_epoch() && end_epoch()) {}
+    while (std::ssize(at_.epochs) < options_.epochs && train_epoch() && end_epoch()) {
+    }
     return at_.epochs;
   }
 
@@ -157,7 +167,9 @@ class Trainer::Impl::Run {
       settings_.emplace_back(text("weight decay of group ", i), text(group.weight_decay));
       if (t_.options.schedule != nullptr) continue;
       settings_.emplace_back(text("learning rate of group ", i), text(group.lr));
-      settings_.emplace_back(text("momentum of group ", i), text(t_.optimizer.kind() == optim::Optimizer::Kind::SGD ? group.momentum : group.betas.first));
+      settings_.emplace_back(
+          text("momentum of group ", i),
+          text(t_.optimizer.kind() == optim::Optimizer::Kind::SGD ? group.momentum : group.betas.first));
     }
     std::optional<Checkpoint> saved = load_checkpoint(options_.checkpoint, settings_);
     if (!saved) return;
@@ -179,7 +191,8 @@ class Trainer::Impl::Run {
   void save() const {
     if (options_.checkpoint.empty()) return;
     save_checkpoint(options_.checkpoint,
-                    {settings_, at_, t_.steps, get_rng_state(), t_.options.schedule != nullptr ? t_.options.schedule->state : optim::LRScheduler::State(),
+                    {settings_, at_, t_.steps, get_rng_state(),
+                     t_.options.schedule != nullptr ? t_.options.schedule->state : optim::LRScheduler::State(),
                      t_.network.state_dict(), t_.loss->state_dict(), t_.optimizer.state_dict()});
   }
 
@@ -194,7 +207,8 @@ class Trainer::Impl::Run {
     while (at_.batch < batches_) {
       const auto start = Clock::now();
       const Index first = at_.batch * options_.batch_size;
-      const std::span samples = std::span(order).subspan(first, at_.batch + 1 == batches_ ? samples_ - first : options_.batch_size);
+      const std::span samples =
+          std::span(order).subspan(first, at_.batch + 1 == batches_ ? samples_ - first : options_.batch_size);
       at_.lr = t_.optimizer.param_groups()[0].lr;
       t_.add(t_.step([&](bool augments) { return t_.batches.make(data_, samples, augments); }), at_.loss, at_.weight);
       rollback.keep();
@@ -208,7 +222,8 @@ class Trainer::Impl::Run {
 
   bool report_step() const {
     try {
-      if (!options_.on_step || options_.on_step({std::ssize(at_.epochs) + 1, at_.batch, batches_, mean_loss()})) return true;
+      if (!options_.on_step || options_.on_step({std::ssize(at_.epochs) + 1, at_.batch, batches_, mean_loss()}))
+        return true;
     } catch (...) {
       save();
       throw;

@@ -13,8 +13,16 @@ from hubel.data.dataset import Dataset
 from hubel.data.sources import Folder, Source, find_file
 
 _ADDRESS = "https://www.cs.toronto.edu/~kriz/"
-CIFAR10 = Source("cifar10", _ADDRESS, {"cifar-10-binary.tar.gz": "sha256:c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"})
-CIFAR100 = Source("cifar100", _ADDRESS, {"cifar-100-binary.tar.gz": "sha256:58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec"})
+CIFAR10 = Source(
+    "cifar10",
+    _ADDRESS,
+    {"cifar-10-binary.tar.gz": "sha256:c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"},
+)
+CIFAR100 = Source(
+    "cifar100",
+    _ADDRESS,
+    {"cifar-100-binary.tar.gz": "sha256:58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec"},
+)
 _PIXELS = 3 * 32 * 32
 
 
@@ -46,10 +54,21 @@ def _parse(files: dict[str, bytes], names: Sequence[str], label_bytes: int, clas
         if (top := parts[-1][:, label_bytes - 1].max()) >= len(classes):
             raise ValueError(f"{name} has the label {top}, but there are {len(classes)} class names")
     records = np.concatenate(parts)
-    return Dataset(records[:, label_bytes:].reshape(-1, 3, 32, 32), records[:, label_bytes - 1].astype(np.int64), classes)
+    return Dataset(
+        records[:, label_bytes:].reshape(-1, 3, 32, 32), records[:, label_bytes - 1].astype(np.int64), classes
+    )
 
 
-def _load(source: Source, root: Folder, download: bool, subfolder: str, train: Sequence[str], test: str, names: str, label_bytes: int) -> tuple[Dataset, Dataset]:
+def _load(
+    source: Source,
+    root: Folder,
+    download: bool,
+    subfolder: str,
+    train: Sequence[str],
+    test: str,
+    names: str,
+    label_bytes: int,
+) -> tuple[Dataset, Dataset]:
     files = _read_files(source, root, download, subfolder, [*train, test, names])
     classes = files[names].decode("utf-8-sig").split()
     return _parse(files, train, label_bytes, classes), _parse(files, [test], label_bytes, classes)

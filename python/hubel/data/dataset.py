@@ -34,7 +34,9 @@ class Dataset:
     def standardise(self) -> Preprocess:
         """The preprocessing that gives each channel of these 8-bit images mean 0 and deviation 1."""
         if self.inputs.dtype != np.uint8 or self.inputs.ndim != 4 or not self.inputs.size:
-            raise ValueError(f"expected 8-bit (N, C, H, W) images, got {self.inputs.dtype} in shape {self.inputs.shape}")
+            raise ValueError(
+                f"expected 8-bit (N, C, H, W) images, got {self.inputs.dtype} in shape {self.inputs.shape}"
+            )
         # An even sample of a few million pixels is exact to about three digits.
         pixels = self.inputs[:: -(-self.inputs.size // 10_000_000)] / 255
         mean, deviation = pixels.mean((0, 2, 3)), pixels.std((0, 2, 3))

@@ -35,7 +35,18 @@ FASHION_MNIST = Source(
         "t10k-labels-idx1-ubyte.gz": "sha256:67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5",
     },
 )
-FASHION_CLASSES = ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot")
+FASHION_CLASSES = (
+    "T-shirt/top",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Ankle boot",
+)
 
 
 def _read_idx(path: Path, rank: int) -> NDArray[np.uint8]:
@@ -52,7 +63,9 @@ def _read_idx(path: Path, rank: int) -> NDArray[np.uint8]:
     return np.frombuffer(contents, np.uint8, offset=header).reshape(shape).copy()
 
 
-def _load(source: Source, root: Folder, download: bool, subfolder: str, classes: Sequence[str]) -> tuple[Dataset, Dataset]:
+def _load(
+    source: Source, root: Folder, download: bool, subfolder: str, classes: Sequence[str]
+) -> tuple[Dataset, Dataset]:
     folder = source.folder(root)
 
     def read(stem: str, rank: int) -> NDArray[np.uint8]:
@@ -60,7 +73,10 @@ def _load(source: Source, root: Folder, download: bool, subfolder: str, classes:
         found = find_file(folder, [source.name, f"{subfolder}/raw"], [f"{name}.gz", name, f"{stem}.idx{rank}-ubyte"])
         return _read_idx(found or source.fetch(folder, f"{name}.gz", download), rank)
 
-    train, test = (Dataset(read(f"{part}-images", 3)[:, None], read(f"{part}-labels", 1).astype(np.int64), classes) for part in ("train", "t10k"))
+    train, test = (
+        Dataset(read(f"{part}-images", 3)[:, None], read(f"{part}-labels", 1).astype(np.int64), classes)
+        for part in ("train", "t10k")
+    )
     return train, test
 
 
@@ -75,7 +91,7 @@ def fashion_mnist(root: Folder = None, download: bool = True) -> tuple[Dataset, 
 
 
 def fashion_sample() -> tuple[Dataset, Dataset]:
-    """The first 500 training and 150 test images of each Fashion-MNIST class. They come with Hubel."""
+    """The first 580 training and 150 test images of each Fashion-MNIST class. They come with Hubel."""
     from PIL import Image
 
     def read(name: str) -> Dataset:

@@ -30,7 +30,8 @@ class Source:
         path = folder / file
         if path.is_file():
             return path
-        advice = f"Get {', '.join(self.checksums)} from {self.address} and put {'it' if len(self.checksums) == 1 else 'them'} in {folder}"
+        them = "it" if len(self.checksums) == 1 else "them"
+        advice = f"Get {', '.join(self.checksums)} from {self.address} and put {them} in {folder}"
         if not download:
             raise FileNotFoundError(f"{self.name} is not in {folder}. {advice}")
         import pooch

@@ -17,7 +17,9 @@ def _fans(weight: Tensor) -> dict[str, int]:
 def _kaiming_std(weight: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
     squared_gains = {"relu": 2, "leaky_relu": 2 / (1 + slope**2), "tanh": 25 / 9, "linear": 1, "sigmoid": 1}
     if mode not in ("fan_in", "fan_out") or nonlinearity not in squared_gains:
-        raise ValueError(f"expected 'fan_in' or 'fan_out' and one of {list(squared_gains)}, got {mode!r} and {nonlinearity!r}")
+        raise ValueError(
+            f"expected 'fan_in' or 'fan_out' and one of {list(squared_gains)}, got {mode!r} and {nonlinearity!r}"
+        )
     return math.sqrt(squared_gains[nonlinearity] / _fans(weight)[mode])
 
 

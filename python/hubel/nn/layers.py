@@ -16,8 +16,30 @@ if TYPE_CHECKING:
 class Conv2d(Module):
     """Convolution of (N, C, H, W) images. `padding` may also be "same" or "valid"."""
 
-    def __init__(self, in_channels: int, out_channels: int, kernel_size: IntOrInts, stride: IntOrInts = 1, padding: IntOrInts | str = 0, dilation: IntOrInts = 1, groups: int = 1, bias: bool = True, padding_mode: str = "zeros") -> None:
-        self._become("Conv2d", in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bool(bias), padding_mode)
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: IntOrInts,
+        stride: IntOrInts = 1,
+        padding: IntOrInts | str = 0,
+        dilation: IntOrInts = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+    ) -> None:
+        self._become(
+            "Conv2d",
+            in_channels,
+            out_channels,
+            kernel_size,
+            stride,
+            padding,
+            dilation,
+            groups,
+            bool(bias),
+            padding_mode,
+        )
 
 
 class Linear(Module):
@@ -30,28 +52,57 @@ class Linear(Module):
 class BatchNorm1d(Module):
     """Batch normalisation of (N, C) or (N, C, L) values."""
 
-    def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1, affine: bool = True, track_running_stats: bool = True) -> None:
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+    ) -> None:
         self._become("BatchNorm1d", num_features, eps, momentum, affine, track_running_stats)
 
 
 class BatchNorm2d(Module):
     """Batch normalisation of (N, C, H, W) images."""
 
-    def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1, affine: bool = True, track_running_stats: bool = True) -> None:
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+    ) -> None:
         self._become("BatchNorm2d", num_features, eps, momentum, affine, track_running_stats)
 
 
 class MaxPool2d(Module):
     """The maximum of each window. The stride defaults to the window."""
 
-    def __init__(self, kernel_size: IntOrInts, stride: IntOrInts | None = None, padding: IntOrInts = 0, dilation: IntOrInts = 1, *, ceil_mode: bool = False) -> None:
+    def __init__(
+        self,
+        kernel_size: IntOrInts,
+        stride: IntOrInts | None = None,
+        padding: IntOrInts = 0,
+        dilation: IntOrInts = 1,
+        *,
+        ceil_mode: bool = False,
+    ) -> None:
         self._become("MaxPool2d", kernel_size, stride, padding, dilation, ceil_mode)
 
 
 class AvgPool2d(Module):
     """The mean of each window. The stride defaults to the window."""
 
-    def __init__(self, kernel_size: IntOrInts, stride: IntOrInts | None = None, padding: IntOrInts = 0, ceil_mode: bool = False, count_include_pad: bool = True) -> None:
+    def __init__(
+        self,
+        kernel_size: IntOrInts,
+        stride: IntOrInts | None = None,
+        padding: IntOrInts = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+    ) -> None:
         self._become("AvgPool2d", kernel_size, stride, padding, ceil_mode, count_include_pad)
 
 

@@ -13,7 +13,14 @@ if TYPE_CHECKING:
 class CrossEntropyLoss(Module):
     """The loss of (N, C, ...) logits for (N, ...) class indices, or for probabilities in the logits' shape."""
 
-    def __init__(self, weight: TensorLike | None = None, *, ignore_index: int = -100, reduction: str = "mean", label_smoothing: float = 0.0) -> None:
+    def __init__(
+        self,
+        weight: TensorLike | None = None,
+        *,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:
         self._become("CrossEntropyLoss", weight, ignore_index, reduction, label_smoothing)
 
 
@@ -34,5 +41,7 @@ class L1Loss(Module):
 class BCEWithLogitsLoss(Module):
     """Binary cross entropy of logits, for targets from 0 to 1 in the same shape."""
 
-    def __init__(self, weight: TensorLike | None = None, *, reduction: str = "mean", pos_weight: TensorLike | None = None) -> None:
+    def __init__(
+        self, weight: TensorLike | None = None, *, reduction: str = "mean", pos_weight: TensorLike | None = None
+    ) -> None:
         self._become("BCEWithLogitsLoss", weight, reduction, pos_weight)

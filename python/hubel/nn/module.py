@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from hubel import _core
+from hubel._core import Module as EngineModule
 from hubel._core import Tensor
 from hubel.nn._tracing import Rebuild, flatten, outside_random_state
 
 if TYPE_CHECKING:
-    from hubel._core import TensorLike
+    from hubel._core import Module as EngineModule
+from hubel._core import TensorLike
 
 M = TypeVar("M", bound="Module")
 
@@ -39,7 +41,7 @@ class Module:
     again; changing a global or a list that `forward` reads does not, so call `touch` after that.
     """
 
-    _core: _core.Module
+    _core: EngineModule
     _parts: dict[str, Module | Tensor]
     # A function and its arguments, which make a fresh `_core` of this kind.
     _recipe: tuple[Any, ...]
@@ -81,7 +83,7 @@ class Module:
         """Make the engine's layer of this kind, and take over its parts."""
         self._adopt(_core.make_layer(kind, arguments), (_make_layer, kind, arguments), {})
 
-    def _adopt(self, core: _core.Module, recipe: tuple[Any, ...], wrapped: dict[int, Any]) -> None:
+    def _adopt(self, core: EngineModule, recipe: tuple[Any, ...], wrapped: dict[int, Any]) -> None:
         self.__dict__.update(_core=core, _recipe=recipe, _parts={})
         for name, part in core.parts():
             key = hash(part[0]) if isinstance(part, tuple) else id(part)
@@ -90,7 +92,7 @@ class Module:
             self._parts[name] = wrapped[key]
         self._connect()
 
-    def _wrap_child(self, core: _core.Module, wrapped: dict[int, Any]) -> Module:
+    def _wrap_child(self, core: EngineModule, wrapped: dict[int, Any]) -> Module:
         """The Python module for a child that the engine made."""
         raise TypeError(f"{type(self).__name__} has no children of the engine's making")
 
@@ -190,7 +192,9 @@ class Module:
     def add_module(self, name: str, module: Module) -> None:
         """Add a child, or replace one."""
         if not isinstance(module, Module):
-            raise TypeError(f"'{name}' must be a hubel.nn.Module, got {type(module).__module__}.{type(module).__name__}")
+            raise TypeError(
+                f"'{name}' must be a hubel.nn.Module, got {type(module).__module__}.{type(module).__name__}"
+            )
         self._core.add_module(name, module._core)
         self._keep(name, module)
 
@@ -333,11 +337,11 @@ class Module:
         self._connect()
 
 
-def _make_layer(kind: str, arguments: tuple[Any, ...]) -> _core.Module:
+def _make_layer(kind: str, arguments: tuple[Any, ...]) -> EngineModule:
     return _core.make_layer(kind, arguments)
 
 
-def _forward(module: Module | None, inputs: list[Tensor]) -> list[Tensor]:
+def _forward(module: Module | None, inputs: Sequence[Tensor]) -> list[Tensor]:
     """The engine's way into a Python forward pass."""
     assert module is not None, "a parent or a trainer keeps each module alive"
 

@@ -20,7 +20,18 @@ class PerceptronPool(Module):
     is "average" for one unit and "pattern" for more.
     """
 
-    def __init__(self, window: IntOrInts = 2, stride: IntOrInts | None = None, units: int = 1, *, padding: IntOrInts = 0, bias: bool = True, activation: str | None = None, init: str = "auto", lr_factor: float = 0.1) -> None:
+    def __init__(
+        self,
+        window: IntOrInts = 2,
+        stride: IntOrInts | None = None,
+        units: int = 1,
+        *,
+        padding: IntOrInts = 0,
+        bias: bool = True,
+        activation: str | None = None,
+        init: str = "auto",
+        lr_factor: float = 0.1,
+    ) -> None:
         self._become("PerceptronPool", window, stride, units, padding, bool(bias), activation or "none", init)
         _set_lr_factor(self, lr_factor)
 
@@ -32,7 +43,17 @@ class MLPPool(Indexed):
     run as one.
     """
 
-    def __init__(self, hidden: int | Sequence[int] = 4, window: IntOrInts = 2, *, bias: bool = True, activation: str | None = None, output_activation: str | None = None, init: str = "auto", lr_factor: float = 0.1) -> None:
+    def __init__(
+        self,
+        hidden: int | Sequence[int] = 4,
+        window: IntOrInts = 2,
+        *,
+        bias: bool = True,
+        activation: str | None = None,
+        output_activation: str | None = None,
+        init: str = "auto",
+        lr_factor: float = 0.1,
+    ) -> None:
         layers = list(hidden) if isinstance(hidden, Sequence) else [hidden]
         self._become("MLPPool", layers, window, bool(bias), activation or "none", output_activation or "none", init)
         _set_lr_factor(self, lr_factor)

@@ -2,6 +2,17 @@
 
 from hubel.optim import lr_scheduler
 from hubel.optim.lr_scheduler import CosineAnnealingLR, MultiStepLR, OneCycleLR, ReduceLROnPlateau, StepLR
-from hubel.optim.optimizers import Adam, AdamW, Optimizer, SGD
+from hubel.optim.optimizers import SGD, Adam, AdamW, Optimizer
 
-__all__ = ['Adam', 'AdamW', 'CosineAnnealingLR', 'MultiStepLR', 'OneCycleLR', 'Optimizer', 'ReduceLROnPlateau', 'SGD', 'StepLR', 'lr_scheduler']
+__all__ = [
+    "SGD",
+    "Adam",
+    "AdamW",
+    "CosineAnnealingLR",
+    "MultiStepLR",
+    "OneCycleLR",
+    "Optimizer",
+    "ReduceLROnPlateau",
+    "StepLR",
+    "lr_scheduler",
+]

@@ -108,26 +108,52 @@ def _tensors_of(group: Mapping[str, Any]) -> list[Tensor]:
     tensors = [group["params"]] if isinstance(group["params"], Tensor) else list(group["params"])
     for tensor in tensors:
         if not isinstance(tensor, Tensor):
-            raise TypeError(f"expected Hubel's tensors as parameters, got {type(tensor).__module__}.{type(tensor).__name__}")
+            raise TypeError(
+                f"expected Hubel's tensors as parameters, got {type(tensor).__module__}.{type(tensor).__name__}"
+            )
     return tensors
 
 
 class SGD(Optimizer):
     """Stochastic gradient descent, with optional momentum."""
 
-    def __init__(self, params: Params, lr: float = 1e-3, momentum: float = 0, dampening: float = 0, weight_decay: float = 0, nesterov: bool = False) -> None:
-        super().__init__("SGD", params, lr=lr, momentum=momentum, dampening=dampening, weight_decay=weight_decay, nesterov=nesterov)
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+    ) -> None:
+        super().__init__(
+            "SGD", params, lr=lr, momentum=momentum, dampening=dampening, weight_decay=weight_decay, nesterov=nesterov
+        )
 
 
 class Adam(Optimizer):
     """Adam. Weight decay is added to the gradient."""
 
-    def __init__(self, params: Params, lr: float = 1e-3, betas: tuple[float, float] = (0.9, 0.999), eps: float = 1e-8, weight_decay: float = 0) -> None:
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+    ) -> None:
         super().__init__("Adam", params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
 
 
 class AdamW(Optimizer):
     """Adam with weight decay that shrinks the weights directly."""
 
-    def __init__(self, params: Params, lr: float = 1e-3, betas: tuple[float, float] = (0.9, 0.999), eps: float = 1e-8, weight_decay: float = 1e-2) -> None:
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+    ) -> None:
         super().__init__("AdamW", params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)

@@ -115,7 +115,8 @@ struct Routines {
   void (*pool[4])(const PoolRow&);
   /// Gives each row's maximum and its sum of exp(x - maximum). If `out` is given, it receives the
   /// softmax times the row's `scale`.
-  void (*softmax)(const float* in, Index rows, Index columns, float* maxima, float* sums, float* out, const float* scale);
+  void (*softmax)(const float* in, Index rows, Index columns, float* maxima, float* sums, float* out,
+                  const float* scale);
   double (*squared_norm)(const float* values, Index count);
   void (*update)(const Update&, Index begin, Index end);
 };

@@ -68,12 +68,16 @@ template <SumKind kind>
 void sum_columns(const SumCall& call) {
   constexpr Index rows_at_once = 64;
   for (Index top = 0; top < call.rows; top += rows_at_once) {
-    for (Index c = 0; c < call.columns; c += lanes) sum_some_rows<kind>(call, top, least(rows_at_once, call.rows - top), c);
+    for (Index c = 0; c < call.columns; c += lanes)
+      sum_some_rows<kind>(call, top, least(rows_at_once, call.rows - top), c);
   }
 }
 
-inline void softmax_rows(const float* in, Index rows, Index columns, float* maxima, float* sums, float* out, const float* scale) {
-  const auto at = [&](Index r, Index c) { return first_lanes(columns - c) ? load(in + r * columns + c) : splat(-infinity); };
+inline void softmax_rows(const float* in, Index rows, Index columns, float* maxima, float* sums, float* out,
+                         const float* scale) {
+  const auto at = [&](Index r, Index c) {
+    return first_lanes(columns - c) ? load(in + r * columns + c) : splat(-infinity);
+  };
   const auto larger = [](Vec a, Vec b) { return a > b ? a : b; };
   // Separate loops let the rows' long dependency chains overlap.
   for (Index r = 0; r < rows; ++r) {

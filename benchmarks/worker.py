@@ -1,0 +1,96 @@
+"""One side of the benchmark, in a process of its own: worker.py CASE SIDE THREADS WEIGHTS.
+
+It prints its losses in the first steps. Then it reads lines of "TASK COUNT", and answers each with the seconds
+per step and its peak memory.
+"""
+
+import json
+import re
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from cases import CASES
+
+RATE = 1e-4
+
+
+def hubel_tasks(case, threads, weights):
+    import hubel as hb
+
+    hb.set_num_threads(threads)
+    hb.manual_seed(0)
+    net = getattr(hb.models, case.network)(**case.options)
+    np.savez(weights, **{key: value.numpy() for key, value in net.state_dict().items()})
+    for parameter in net.parameters():
+        parameter.lr_factor = 1
+    optimizer = hb.optim.Adam(net.parameters(), RATE)
+    trainer = hb.Trainer(net, optimizer)
+    x, labels = case.float_batch()
+    fitter = hb.Trainer(net, optimizer, preprocess=hb.Preprocess(0.5, 0.25), augment=hb.Augment(4, flip=True))
+
+    def eager():
+        optimizer.zero_grad()
+        hb.cross_entropy(net(x), labels).backward()
+        optimizer.step()
+
+    def fit(count):
+        data = case.data(count)
+        return [seconds(lambda: fitter.fit(data, batch_size=case.batch)) / count]
+
+    return lambda: trainer.step(x, labels).item(), {"eager": lambda count: repeat(eager, count), "fit": fit}
+
+
+def torch_tasks(case, threads, weights, side):
+    import peer_networks
+    import torch
+
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    net = getattr(peer_networks, case.network)(**case.options)
+    net.load_state_dict({key: torch.tensor(value) for key, value in np.load(weights).items()})
+    x, labels = map(torch.tensor, case.float_batch())
+    if "channels-last" in side:
+        net, x = net.to(memory_format=torch.channels_last), x.contiguous(memory_format=torch.channels_last)
+    optimizer = torch.optim.Adam(net.parameters(), RATE, fused=True)
+
+    def forward():
+        return torch.nn.functional.cross_entropy(net(x), labels)
+
+    run = torch.compile(forward) if "compile" in side else forward
+
+    def step():
+        optimizer.zero_grad()
+        loss = run()
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    return step, {}
+
+
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def repeat(work, count):
+    return [seconds(work) for _ in range(count)]
+
+
+def main(name, side, threads, weights):
+    arguments = CASES[name], int(threads), weights
+    step, tasks = hubel_tasks(*arguments) if side == "hubel" else torch_tasks(*arguments, side)
+    tasks["step"] = lambda count: repeat(step, count)
+    print(json.dumps([step() for _ in range(3)]), flush=True)
+    for line in sys.stdin:
+        task, count = line.split()
+        times = tasks[task](int(count))
+        peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+        print(json.dumps([times, peak]), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

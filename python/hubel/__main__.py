@@ -1,0 +1,3 @@
+from hubel.cli import main
+
+main()

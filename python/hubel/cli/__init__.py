@@ -1,0 +1,36 @@
+"""The `hubel` command."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import hubel
+from hubel.cli import info, predict, train
+from hubel.cli.output import printable
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (train.train, predict.predict, info.info):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    cmake_dir: Annotated[bool, typer.Option("--cmake-dir", help="Print the folder of Hubel's CMake package.")] = False,
+) -> None:
+    """Train and run convolutional networks."""
+    if version or cmake_dir:
+        print(hubel.__version__ if version else Path(hubel._core.__file__).parent / "lib" / "cmake" / "hubel")
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        app(prog_name="hubel")
+    except (ValueError, OSError, MemoryError, RuntimeError) as error:
+        own_words = isinstance(error, OSError) and error.strerror and not error.filename
+        sys.exit(f"hubel: {printable(str(getattr(error, 'strerror', '') if own_words else error))}")

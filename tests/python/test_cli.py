@@ -1,0 +1,67 @@
+"""The command line, as a user runs it."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from test_data import write_cifar
+
+import hubel as hb
+
+
+def hubel(*arguments, cwd, status=0):
+    result = subprocess.run(
+        [sys.executable, "-m", "hubel", *map(str, arguments)], cwd=cwd, capture_output=True, text=True
+    )
+    assert result.returncode == status, result.stderr
+    assert "Traceback" not in result.stderr
+    return result.stdout if status == 0 else result.stdout + result.stderr
+
+
+def test_bare_train_then_predict_and_info(tmp_path):
+    (earlier := tmp_path / "net_a-fashion-sample.hubel").write_text("an earlier run")
+    *_, saved, last = hubel("train", cwd=tmp_path).splitlines()
+    assert float(re.fullmatch(r"test accuracy (\d+\.\d)%", last)[1]) >= 87
+    assert (saved, earlier.read_text()) == ("saved net_a-fashion-sample-2.hubel", "an earlier run")
+
+    test = hb.data.fashion_sample()[1]
+    Image.fromarray(test.inputs[1, 0]).resize((100, 100)).convert("RGB").save(tmp_path / "legs.jpg")
+    assert hubel("predict", saved[6:], "legs.jpg", cwd=tmp_path).startswith("legs.jpg: Trouser ")
+    output = hubel("predict", saved[6:], "absent.png", "legs.jpg", cwd=tmp_path, status=1)
+    assert "absent.png" in output
+    assert "Trouser" in output
+    assert "PerceptronPool" in hubel("info", saved[6:], cwd=tmp_path)
+
+
+def test_train_finds_cifar_in_a_folder(tmp_path):
+    write_cifar(tmp_path / "data", "cifar10")
+    hubel("train", "data", "--model", "net_c", "--pool", "nn-4-1", "--epochs", 1, "-o", "out/c.hubel", cwd=tmp_path)
+    assert hb.load(tmp_path / "out/c.hubel").classes == ["cat", "dog", "owl"]
+
+
+def test_names_from_a_file_stay_text(tmp_path):
+    net = hb.nn.Sequential(hb.nn.Flatten(), hb.nn.Linear(4, 2))
+    hb.compile(net, np.zeros((1, 1, 2, 2)), classes=["\x1b[2J", "[red]\n"]).save(tmp_path / "m.hubel")
+    assert r"classes: \x1b[2J, [red]\n" in hubel("info", "m.hubel", cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["train", "nothing"], "neither a folder nor one of"),
+        (["train", "--pool", "min"], "unknown pooling 'min'"),
+        (["train", "-o", "."], "is a folder"),
+        (["info", "absent.hubel"], "hubel: cannot read 'absent.hubel'"),
+    ],
+)
+def test_mistakes_get_one_line(arguments, words, tmp_path):
+    assert words in hubel(*arguments, cwd=tmp_path, status=1)
+    assert not list(tmp_path.iterdir())
+
+
+def test_info_and_version(tmp_path):
+    assert f"instruction set: {hb.get_instruction_set()}" in hubel("info", cwd=tmp_path)
+    assert hubel("--version", cwd=tmp_path).strip() == hb.__version__
