@@ -66,7 +66,7 @@ def compare(name, options, weights):
         peers.remove(peer)
     for peer in peers:
         np.testing.assert_allclose(
-            ours.losses, peer.losses, rtol=5e-3, err_msg=f"{name}: the losses differ from {peer.side}"
+            ours.losses, peer.losses, rtol=CASES[name].tolerance, err_msg=f"{name}: the losses differ from {peer.side}"
         )
 
     count = max(3, round(0.7 / median(ours.time("step", 3))))

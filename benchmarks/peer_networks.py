@@ -1,5 +1,8 @@
 """The papers' layers and networks in PyTorch: the peer in the benchmarks, and the oracle in the tests."""
 
+from itertools import product
+
+import torch
 import torch.nn.functional as F
 from torch import full, nn, zeros
 
@@ -70,3 +73,110 @@ def net_c(pool, classes=10):
     for inputs, maps in ((3, 64), (64, 128), (128, 256)):
         body += [nn.Conv2d(inputs, maps, 3, padding=1), nn.ReLU(True), POOLS[pool](maps, 2)]
     return nn.Sequential(*body, *dense_head(256 * 4 * 4, classes))
+
+
+class PerceptronUpscale(PerceptronPool):
+    def __init__(self, scale):
+        super().__init__(2, scale * scale)
+
+    def forward(self, x):
+        return perceptron(F.pad(x, (0, 1, 0, 1), mode="replicate"), self.weight, self.bias, 1)
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs, maps):
+        super().__init__()
+        self.body = nn.Sequential(*stage(inputs, maps, 2)[:-1])
+        projection = nn.Conv2d(inputs, maps, 1, bias=False), nn.BatchNorm2d(maps)
+        self.skip = nn.Identity() if inputs == maps else nn.Sequential(*projection)
+
+    def forward(self, x):
+        return F.relu(self.body(x) + self.skip(x), inplace=True)
+
+
+class net_d(nn.Module):
+    def __init__(self, pool, classes=21, upscale="perceptron"):
+        super().__init__()
+        levels = (32, 64, 4), (64, 128, 2), (128, 256, 2), (256, 256, 2)
+        self.stem = nn.Sequential(*stage(3, 32, 1))
+        self.down = nn.ModuleList(nn.Sequential(POOLS[pool](c, k), Residual(c, maps)) for c, maps, k in levels)
+        self.up = nn.ModuleList(
+            PerceptronUpscale(k) if upscale == "perceptron" else nn.ConvTranspose2d(c, c, k, k)
+            for c, _, k in levels[::-1]
+        )
+        self.merge = nn.ModuleList(
+            [Residual(512, 128), Residual(256, 64), Residual(128, 32), nn.Conv2d(64, classes, 1)]
+        )
+
+    def forward(self, x):
+        x, skips = self.stem(x), []
+        for level in self.down:
+            skips.append(x)
+            x = level(x)
+        for up, merge, skip in zip(self.up, self.merge, skips[::-1], strict=True):
+            x = up(x)
+            if x.shape[2:] != skip.shape[2:]:
+                x = F.interpolate(x, skip.shape[2:], mode="bilinear")
+            x = merge(torch.cat([x, skip], 1))
+        return x
+
+
+# From a template's index to its (row, column) offset.
+OFFSETS = torch.tensor(sorted(product(range(-2, 3), repeat=2), key=lambda offset: max(map(abs, offset))))
+
+
+def c_layer(x, weight, square_weight=None, bias=None, fields=None, stride=1, padding=0):
+    """`fields` has each neuron's template, in shape (N, Ho, Wo, kh, kw)."""
+    if square_weight is not None:
+        weight = torch.cat([weight, square_weight], 1)
+    if fields is None:
+        return F.conv2d(x if square_weight is None else torch.cat([x, x * x], 1), weight, bias, stride, padding)
+    batch, height, width, kernel_height, kernel_width = fields.shape
+    padded = F.pad(x, (padding + 2,) * 4)
+    line = padded.shape[3]
+    rows = stride * torch.arange(height).view(-1, 1, 1, 1) + torch.arange(kernel_height).view(-1, 1) + 2
+    columns = stride * torch.arange(width).view(-1, 1, 1) + torch.arange(kernel_width) + 2
+    places = rows * line + columns + (OFFSETS[:, 0] * line + OFFSETS[:, 1])[fields]
+    places = places.view(batch, height * width, -1).transpose(1, 2).reshape(batch, 1, -1)
+    taps = padded.flatten(2).gather(2, places.expand(-1, x.shape[1], -1)).view(batch, -1, height * width)
+    sums = weight.flatten(1) @ (taps if square_weight is None else torch.cat([taps, taps * taps], 1))
+    return (sums if bias is None else sums + bias[:, None]).view(batch, -1, height, width)
+
+
+def scaled_tanh(x):
+    return 1.7159 * torch.tanh(x * (2 / 3))
+
+
+class CLayer(nn.Module):
+    def __init__(self, inputs, maps, side, rate):
+        super().__init__()
+        self.weight, self.square_weight = (nn.Parameter(zeros(maps, inputs, side, side)) for _ in range(2))
+        self.bias, self.rate = nn.Parameter(zeros(maps)), rate
+        self.register_buffer("templates", zeros(32, side, side, dtype=torch.long) if rate else None)
+
+    def forward(self, x):
+        fields = None
+        if self.rate and self.training:
+            neurons = len(x), *(size - self.weight.shape[2] + 1 for size in x.shape[2:])
+            choice = torch.randint(1, 33, neurons) * (torch.rand(neurons) < self.rate)
+            fields = F.pad(self.templates, (0, 0, 0, 0, 1, 0))[choice]
+        return scaled_tanh(c_layer(x, self.weight, self.square_weight, self.bias, fields))
+
+
+class SLayer(nn.Module):
+    def __init__(self, maps, side):
+        super().__init__()
+        self.weight, self.bias, self.side = nn.Parameter(zeros(maps)), nn.Parameter(zeros(maps)), side
+
+    def forward(self, x):
+        return scaled_tanh(
+            self.weight.view(-1, 1, 1) * self.side**2 * F.avg_pool2d(x, self.side) + self.bias.view(-1, 1, 1)
+        )
+
+
+def lenet_norb(fields, connections=False):
+    """Second order, with all maps connected. Dynamic fields are in C1 and C2."""
+    assert not connections
+    rate = 0.25 if fields == "dynamic" else 0
+    body = CLayer(2, 8, 5, rate), SLayer(8, 4), CLayer(8, 24, 6, rate), SLayer(24, 3), CLayer(24, 100, 6, 0)
+    return nn.Sequential(*body, nn.Flatten(), nn.Linear(100, 5))

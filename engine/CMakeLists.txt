@@ -18,7 +18,7 @@ target_precompile_headers(hubel PRIVATE
 # Only the innermost loops gain from -O3; elsewhere it costs build time and size.
 target_compile_options(hubel PRIVATE $<$<CONFIG:Release>:-O2> -ffunction-sections -fdata-sections)
 set_source_files_properties(src/core/copy.cpp src/cpu/class_loss.cpp src/cpu/movement.cpp src/cpu/program.cpp
-  src/cpu/reduction.cpp src/image/resize.cpp src/image/preprocess.cpp
+  src/cpu/reduction.cpp src/image/resize.cpp src/image/preprocess.cpp src/train/augment.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 if(BUILD_SHARED_LIBS)
   target_link_options(hubel PRIVATE -Wl,--gc-sections -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)

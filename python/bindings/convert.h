@@ -104,6 +104,9 @@ struct Typed {
 #define HUBEL_TYPED(name) ::hubel::python::Typed<::nanobind::detail::const_name(name)>
 using Array = HUBEL_TYPED("NDArray[Any]");
 
+using Numbers = std::variant<double, std::vector<double>>;
+inline std::vector<double> to_list(const Numbers& numbers) { return numbers.index() == 0 ? std::vector{std::get<0>(numbers)} : std::get<1>(numbers); }
+
 using PaddingArgument = HUBEL_TYPED("IntOrInts | str");
 Padding to_padding(const PaddingArgument& padding, Pair kernel_size, Pair stride, Pair dilation);
 

@@ -6,11 +6,6 @@ namespace hubel::python {
 namespace {
 
 using Pixels = nb::ndarray<nb::ro, std::uint8_t, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
-using Numbers = std::variant<double, std::vector<double>>;
-
-std::vector<double> to_list(const Numbers& numbers) {
-  return numbers.index() == 0 ? std::vector{std::get<0>(numbers)} : std::get<1>(numbers);
-}
 
 /// Calls `use(views)` on (H, W, C) arrays, without the GIL.
 template <class Use>
@@ -25,9 +20,9 @@ auto with_views(const HUBEL_TYPED("Sequence[NDArray[Any]]") & images, const Use&
 
 void bind_preprocess(nb::module_& m) {
   const auto make = [](Preprocess* self, const Numbers& mean, const Numbers& deviation, Loose<Pair> size,
-                       std::int64_t shorter_side, const std::string& interpolation) {
+                       std::int64_t shorter_side, const std::string& interpolation, bool per_image) {
     const Pair sides = size.value.is_none() ? Pair(0) : size.get();
-    const Preprocess steps{to_list(mean), to_list(deviation), sides.height, sides.width, shorter_side, interpolation};
+    const Preprocess steps{to_list(mean), to_list(deviation), sides.height, sides.width, shorter_side, interpolation, per_image};
     steps.check();
     new (self) Preprocess(steps);
   };
@@ -39,7 +34,8 @@ void bind_preprocess(nb::module_& m) {
       "How 8-bit images become a network's input: resized to `size`, then (pixel / 255 - mean) / std.\n\n"
       "With `shorter_side`, an image is scaled to that and its centre is cut out; otherwise it is stretched.")
       .def("__init__", make, "mean"_a = 0.0, "std"_a = 1.0, "size"_a = nb::none(), "shorter_side"_a = 0,
-           "interpolation"_a = "bilinear")
+           "interpolation"_a = "bilinear", "per_image"_a = false)
+.def_ro("per_image", &Preprocess::per_image, "Whether each image is standardised by its own mean and deviation.")
       .def_ro("mean", &Preprocess::mean)
       .def_ro("std", &Preprocess::std)
       .def_prop_ro("size", size)
@@ -55,7 +51,7 @@ void bind_preprocess(nb::module_& m) {
       .def("__reduce__",
            [size](const Preprocess& p) -> HUBEL_TYPED("tuple[Any, ...]") {
              return {nb::make_tuple(nb::type<Preprocess>(),
-                                    nb::make_tuple(p.mean, p.std, size(p), p.shorter_side, p.interpolation))};
+                                    nb::make_tuple(p.mean, p.std, size(p), p.shorter_side, p.interpolation, p.per_image))};
            })
       .def("__repr__", &Preprocess::to_string);
 }

@@ -12,6 +12,8 @@ void bind_results(nb::module_& m) {
   nb::class_<Evaluation>(m, "Evaluation", "A network's results on a data set.")
       .def_ro("loss", &Evaluation::loss)
       .def_ro("accuracy", &Evaluation::accuracy, "From 0 to 1, or None if the targets are not class labels.")
+.def_ro("mean_iou", &Evaluation::mean_iou, "Intersection over union, averaged over the classes that occur.")
+.def_prop_ro("confusion", [](const Evaluation& e) -> HUBEL_TYPED("NDArray[Any] | None") { return {e.confusion.defined() ? to_numpy(e.confusion).value : nb::none()}; }, "From `evaluate`: counts in shape (label, prediction).")
       .def("__repr__", [](const Evaluation& e) {
         return nb::str("Evaluation(loss={:.5g}, accuracy={})").format(e.loss, e.accuracy);
       });
@@ -31,15 +33,19 @@ void bind_results(nb::module_& m) {
 
 void bind_trainer(nb::module_& m) {
   bind_results(m);
+  using Span = std::pair<double, double>;
   nb::class_<Augment>(m, "Augment",
-                      "Random crops from `padding` zero pixels round each training image, and left-right flips.")
-      .def(nb::init<int64_t, bool>(), "padding"_a = 0, "flip"_a = false)
+                      "Random changes to training images; masks move with them.\n\n"
+                      "`padding` shifts by up to that many pixels, and `flip` mirrors. `scale` and `ratio` are the ranges of a\n"
+                      "resized crop's area and shape. `rotation` is in degrees, and `zoom` and `colour` are shares, each either way.\n"
+                      "What comes into view is zeros, or with `repeat_edge` the image's edge.")
+      .def(nb::init<int64_t, bool, Span, Span, double, double, double, bool>(), "padding"_a = 0, "flip"_a = false, "scale"_a = Span(1, 1), "ratio"_a = Span(1, 1),
+           "rotation"_a = 0.0, "zoom"_a = 0.0, "colour"_a = 0.0, "repeat_edge"_a = false)
       .def_ro("padding", &Augment::padding)
       .def_ro("flip", &Augment::flip)
-      .def("__reduce__",
-           [](const Augment& a) -> HUBEL_TYPED("tuple[Any, ...]") {
-             return {nb::make_tuple(nb::type<Augment>(), nb::make_tuple(a.padding, a.flip))};
-           })
+      .def("__reduce__", [](const Augment& a) -> HUBEL_TYPED("tuple[Any, ...]") {
+        return {nb::make_tuple(nb::type<Augment>(), nb::make_tuple(a.padding, a.flip, a.scale, a.ratio, a.rotation, a.zoom, a.colour, a.repeat_edge))};
+      })
       .def("__repr__", &Augment::to_string);
 
   nb::class_<Trainer>(m, "Trainer")
@@ -59,10 +65,10 @@ void bind_trainer(nb::module_& m) {
       .def(
           "fit",
           [](Trainer& trainer, const Samples& train, const std::optional<Samples>& validation, int64_t epochs,
-             int64_t batch_size, bool shuffle, nb::handle checkpoint,
+             int64_t batch_size, bool shuffle, bool balanced, nb::handle checkpoint,
              const std::function<void(int64_t, int64_t, int64_t, double)>& on_step,
              const std::function<bool(Epoch)>& on_epoch) {
-            FitOptions options{epochs, batch_size, {}, shuffle, to_path(checkpoint)};
+            FitOptions options{epochs, batch_size, {}, shuffle, to_path(checkpoint), balanced};
             if (validation) options.validation = {validation->first, validation->second};
             // Python also handles Ctrl-C inside this call.
             options.on_step = [&](const Progress& p) {
@@ -72,7 +78,7 @@ void bind_trainer(nb::module_& m) {
             options.on_epoch = on_epoch;
             return released([&] { return trainer.fit({train.first, train.second}, options); });
           },
-          "train"_a, "validation"_a.none(), "epochs"_a, "batch_size"_a, "shuffle"_a, "checkpoint"_a, "on_step"_a,
+          "train"_a, "validation"_a.none(), "epochs"_a, "batch_size"_a, "shuffle"_a, "balanced"_a, "checkpoint"_a, "on_step"_a,
           "on_epoch"_a)
       .def("evaluate",
            [](Trainer& trainer, const Samples& data, int64_t batch_size) {

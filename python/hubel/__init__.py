@@ -2,7 +2,7 @@
 
 from numpy import float32, int64, uint8
 
-from hubel import data, models, nn, optim, pooling
+from hubel import data, experiments, models, nn, optim, pooling
 from hubel._core import (
     Augment,
     Epoch,
@@ -22,10 +22,12 @@ from hubel._core import (
     batch_norm,
     binary_cross_entropy_with_logits,
     broadcast_to,
+    c_layer,
     cat,
     chunk,
     clamp,
     conv2d,
+    conv_transpose2d,
     cross_entropy,
     div,
     dropout,
@@ -41,7 +43,9 @@ from hubel._core import (
     get_num_threads,
     get_rng_state,
     gt,
+    index_select,
     instruction_sets,
+    interpolate,
     is_grad_enabled,
     is_tracing,
     l1_loss,
@@ -68,6 +72,8 @@ from hubel._core import (
     pad,
     perceptron,
     permute,
+    pixel_shuffle,
+    pixel_unshuffle,
     pow,
     rand,
     rand_like,
@@ -75,6 +81,7 @@ from hubel._core import (
     randn_like,
     relu,
     reshape,
+    scaled_tanh,
     set_conv_algorithm,
     set_instruction_set,
     set_num_threads,
@@ -95,12 +102,14 @@ from hubel._core import (
     unsqueeze,
     var,
     where,
+    windows,
     zeros,
     zeros_like,
 )
 from hubel._core import version as _version
 from hubel.autograd import enable_grad, no_grad
 from hubel.model import Model, compile, load
+from hubel.pooling import replace_pooling
 from hubel.trainer import Trainer
 
 __version__ = _version()
@@ -126,11 +135,13 @@ __all__ = [
     "batch_norm",
     "binary_cross_entropy_with_logits",
     "broadcast_to",
+    "c_layer",
     "cat",
     "chunk",
     "clamp",
     "compile",
     "conv2d",
+    "conv_transpose2d",
     "cross_entropy",
     "data",
     "div",
@@ -138,6 +149,7 @@ __all__ = [
     "enable_grad",
     "eq",
     "exp",
+    "experiments",
     "flatten",
     "flip",
     "float32",
@@ -149,8 +161,10 @@ __all__ = [
     "get_num_threads",
     "get_rng_state",
     "gt",
+    "index_select",
     "instruction_sets",
     "int64",
+    "interpolate",
     "is_grad_enabled",
     "is_tracing",
     "l1_loss",
@@ -182,6 +196,8 @@ __all__ = [
     "pad",
     "perceptron",
     "permute",
+    "pixel_shuffle",
+    "pixel_unshuffle",
     "pooling",
     "pow",
     "rand",
@@ -189,7 +205,9 @@ __all__ = [
     "randn",
     "randn_like",
     "relu",
+    "replace_pooling",
     "reshape",
+    "scaled_tanh",
     "set_conv_algorithm",
     "set_instruction_set",
     "set_num_threads",
@@ -211,6 +229,7 @@ __all__ = [
     "unsqueeze",
     "var",
     "where",
+    "windows",
     "zeros",
     "zeros_like",
 ]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +16,43 @@ Pixels = NDArray[np.uint8]
 def read_image(path: str | os.PathLike[str]) -> Pixels:
     """An image file as upright grey (H, W, 1) or colour (H, W, 3) pixels."""
     with open(path, "rb") as file:
-        try:
-            return _pixels(Image.open(file))
-        except UnidentifiedImageError:
-            raise ValueError(f"'{os.fspath(path)}' is not an image in a format that Pillow reads") from None
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise ValueError(f"cannot read the image '{os.fspath(path)}': {error}") from error
+        return decode_image(file, path)
+
+
+def decode_image(file: IO[bytes], name: str | os.PathLike[str]) -> Pixels:
+    return _decode(file, name, _pixels)
+
+
+def decode_mask(file: IO[bytes], name: str | os.PathLike[str]) -> Pixels:
+    """A mask's (H, W) labels: its grey values or palette indices, never scaled."""
+    return _decode(file, name, _labels)
+
+
+def resize(pixels: Pixels, size: tuple[int, int], nearest: bool = False) -> Pixels:
+    """(H, W, C) pixels, stretched to a height and a width."""
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    resized = image.resize(size[::-1], Image.Resampling.NEAREST if nearest else Image.Resampling.BILINEAR)
+    return np.asarray(resized).reshape(*size, -1)
+
+
+def _decode(file: IO[bytes], name: str | os.PathLike[str], convert: Callable[[Image.Image], Pixels]) -> Pixels:
+    try:
+        return convert(Image.open(file))
+    except UnidentifiedImageError:
+        raise ValueError(f"'{os.fspath(name)}' is not an image in a format that Pillow reads") from None
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError(f"cannot read the image '{os.fspath(name)}': {error}") from error
+
+
+def _labels(image: Image.Image) -> Pixels:
+    if image.format in ("JPEG", "MPO"):
+        raise ValueError("JPEG changes a mask's labels; save masks as PNG")
+    values = np.atleast_3d(ImageOps.exif_transpose(image) or image)
+    if values.shape[2] > 2 and (values[..., :3] != values[..., :1]).any():
+        raise ValueError("a colour mask needs a table from colours to classes; save it as grey or palette indices")
+    if image.mode == "F" or values.min() < 0 or values[..., 0].max() > 255:
+        raise ValueError("a mask's labels must be integers from 0 to 255")
+    return values[..., 0].astype(np.uint8)
 
 
 def _pixels(image: Image.Image) -> Pixels:

@@ -117,11 +117,14 @@ class Trainer:
         epochs: int = 1,
         batch_size: int = 32,
         shuffle: bool = True,
+        balanced: bool = False,
         checkpoint: str | os.PathLike[str] | None = None,
         on_epoch: Callable[[Epoch], bool | None] | None = None,
         progress: bool = True,
     ) -> list[Epoch]:
         """Train for some epochs, and give their results. `on_epoch` may return False to stop.
+
+        `balanced` gives each batch equally many samples of each class.
 
         With a `checkpoint` folder, the run is saved there after each epoch and on Ctrl-C, and the same call
         goes on from there, bit for bit.
@@ -146,7 +149,7 @@ class Trainer:
                 return verdict is None or bool(verdict)
 
             return self._core.fit(
-                samples, held_out, epochs, batch_size, shuffle, checkpoint or "", after_step, after_epoch
+                samples, held_out, epochs, batch_size, shuffle, balanced, checkpoint or "", after_step, after_epoch
             )
 
     def evaluate(self, data: Data, batch_size: int = 100) -> Evaluation:

@@ -2,7 +2,9 @@
 
 // All of Hubel. The headers compile as C++17.
 
+#include "hubel/c_layer.h"
 #include "hubel/layers.h"
+#include "hubel/pooling.h"
 #include "hubel/model.h"
 #include "hubel/ops.h"
 #include "hubel/perceptron.h"

@@ -33,6 +33,8 @@ struct HUBEL_API Preprocess {
   std::int64_t shorter_side = 0;
   /// "bilinear" or "bicubic", both antialiased and equal to Pillow's.
   std::string interpolation = "bilinear";
+  /// Gives each image mean 0 and deviation 1 over all its values, instead of using `mean` and `std`.
+  bool per_image = false;
 
   /// The images as one (N, channels, H, W) tensor. They must come out equally large.
   Tensor operator()(const std::vector<ImageView>& images, std::int64_t channels) const;

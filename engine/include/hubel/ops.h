@@ -73,6 +73,8 @@ HUBEL_API Tensor tanh(const Tensor& x);
 HUBEL_API Tensor gelu(const Tensor& x, const std::string& approximate = "none");
 HUBEL_API Tensor silu(const Tensor& x);
 HUBEL_API Tensor softplus(const Tensor& x);
+/// LeCun's 1.7159 tanh(2 x / 3).
+HUBEL_API Tensor scaled_tanh(const Tensor& x);
 HUBEL_API Tensor dropout(const Tensor& x, double p = 0.5, bool training = true);
 
 // Reductions. No axes means all of them.
@@ -104,6 +106,8 @@ HUBEL_API Tensor broadcast_to(const Tensor& x, const Shape& shape);
 HUBEL_API Tensor slice(const Tensor& x, int dim, std::optional<Size> start, std::optional<Size> stop, Size step = 1);
 /// Python's `x[index]` along one axis, which is dropped.
 HUBEL_API Tensor select(const Tensor& x, int dim, Size index);
+/// The entries at some int64 indices along one axis, in their order.
+HUBEL_API Tensor index_select(const Tensor& x, int dim, const Tensor& indices);
 HUBEL_API Tensor cat(const Tensors& tensors, int dim = 0);
 /// `amounts` holds (before, after) pairs, last axis first; negative amounts crop. `mode` is
 /// "constant", "replicate" or "reflect".
@@ -127,6 +131,31 @@ struct Padding {
 HUBEL_API Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, Pair stride = 1,
                         Padding padding = 0, Pair dilation = 1, Size groups = 1);
 
+/// `weight` is (in, out / groups, kh, kw).
+HUBEL_API Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, Pair stride = 1, Pair padding = 0, Pair output_padding = 0, Size groups = 1, Pair dilation = 1);
+
+/// Receptive fields whose taps are moved. A template has an index for each tap: 0 leaves it, and 1 to 8
+/// and 9 to 24 move it to the inner and the outer ring round it, in reading order.
+struct Fields {
+  /// A bank of shape (count, kh, kw), or each neuron's own in shape (N, Ho, Wo, kh, kw). Undefined for square fields.
+  Tensor templates;
+  /// How likely each neuron of each sample is to draw a template from the bank.
+  double rate = 0.25;
+  /// Instead of drawing: each neuron's template in shape (Ho, Wo), with -1 for a square field.
+  Tensor assignment = {};
+};
+
+/// The sum of a C-layer: bias + weight * v + square_weight * v², over the taps v of each field.
+/// `square_weight` may be undefined. A tap outside the map reads 0.
+HUBEL_API Tensor c_layer(const Tensor& x, const Tensor& weight, const Tensor& square_weight, const Tensor& bias, const Fields& fields = {}, Pair stride = 1, Pair padding = 0);
+
+/// Resizes to `size`, or by one or two scale factors. `mode` is "nearest", "nearest-exact" or "bilinear".
+HUBEL_API Tensor interpolate(const Tensor& x, std::optional<Pair> size, const std::vector<double>& scale_factor = {}, const std::string& mode = "nearest", bool align_corners = false);
+HUBEL_API Tensor pixel_shuffle(const Tensor& x, Size factor);
+HUBEL_API Tensor pixel_unshuffle(const Tensor& x, Size factor);
+/// Each channel's windows, in shape (N, C, kh * kw, number of windows). Reducing axis 2 pools them.
+HUBEL_API Tensor windows(const Tensor& x, Pair window, std::optional<Pair> stride = {}, Pair padding = 0);
+
 /// Normalises axis 1. In training it uses the batch's statistics and updates the running ones,
 /// which may then be undefined.
 HUBEL_API Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
@@ -141,7 +170,8 @@ HUBEL_API Tensor avg_pool2d(const Tensor& x, Pair kernel_size, std::optional<Pai
 HUBEL_API Tensor adaptive_avg_pool2d(const Tensor& x, Pair output_size);
 
 /// r x r perceptrons read each window of each channel, and their outputs lie side by side.
-/// `weight` is (r * r, kh, kw) and `bias` is (r * r). The stride defaults to the window.
+/// `weight` is (r * r, kh, kw) and `bias` is (r * r). Leading axes (C), (Ho, Wo) or (C, Ho, Wo) on both give each
+/// channel, each window or each of both its own perceptrons. The stride defaults to the window.
 HUBEL_API Tensor perceptron(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                             std::optional<Pair> stride = {}, Pair padding = 0);
 

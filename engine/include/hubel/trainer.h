@@ -22,6 +22,15 @@ struct HUBEL_API Augment {
   std::int64_t padding = 0;
   /// Mirrors half of the images, left to right.
   bool flip = false;
+  /// A random resized crop: the range of its share of the image's area, and of the factor by which
+  /// it is wider than the image's own shape.
+  std::pair<double, double> scale{1, 1}, ratio{1, 1};
+  /// Turns by up to this many degrees, and magnifies or shrinks by up to this share.
+  double rotation = 0, zoom = 0;
+  /// Adds up to this share of 255 to each channel, or takes it away.
+  double colour = 0;
+  /// Fills what comes into view with the image's edge instead of zeros.
+  bool repeat_edge = false;
 
   std::string to_string() const;
 };
@@ -40,6 +49,10 @@ struct Evaluation {
   double loss = 0;
   /// The share of samples or pixels whose label is the largest output, if the targets are labels.
   std::optional<double> accuracy;
+  /// Intersection over union, averaged over the classes that are a label or a prediction anywhere.
+  std::optional<double> mean_iou = {};
+  /// Counts in shape (label, prediction), for up to 2048 classes. An `Epoch` does not keep it.
+  Tensor confusion = {};
 };
 
 struct Epoch {
@@ -66,6 +79,8 @@ struct FitOptions {
   /// A folder, or empty. The run is saved there after each epoch and when it is interrupted, and
   /// goes on from what it finds there, bit for bit.
   std::string checkpoint;
+  /// Makes the classes take turns, so that each batch has equally many of each. Rare ones repeat.
+  bool balanced = false;
   /// Called after each step and each epoch. Returning false, or throwing, interrupts the run.
   std::function<bool(const Progress&)> on_step;
   std::function<bool(const Epoch&)> on_epoch;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/settings.h"
+#include "cpu/fields.h"
 #include "cpu/multiplier.h"
 #include "hubel/runtime.h"
 
@@ -31,6 +32,31 @@ bool uses_winograd(const SlidingShape& layer, const Pass& pass, bool packs_once)
          4.5 * pixels * in * out_vectors;
 }
 
+/// Whether vectors along the patches waste clearly fewer lanes than vectors along the output channels.
+bool uses_patches(const SlidingShape& layer, const Pass& pass) {
+  constexpr Index largest_image = 1 << 19;
+  if (layer.groups != 1) return false;
+  if (pass.backward && (layer.batch < get_num_threads() || layer.rows.input * layer.columns.input * round_up(layer.in_channels, most_lanes) > largest_image)) return false;
+  const auto vectors = [](Index count) { return static_cast<double>(ceil_div(count, routines().lanes)); };
+  const auto maps = static_cast<double>(layer.out_channels);
+  const auto taps = static_cast<double>(pass.taps);
+  const double patch = vectors(pass.taps * layer.in_channels);
+  // Cycles for each output pixel of the layer.
+  const double by_patches = 0.5 * maps * patch + (pass.backward ? 2 * taps * vectors(layer.in_channels) : 2 * patch + maps + 8);
+  const double overhang = pass.backward ? static_cast<double>(pass.rows.positions() * pass.columns.positions()) / static_cast<double>(layer.rows.output * layer.columns.output) : 1;
+  const double direct = overhang * taps * static_cast<double>(pass.in_channels) * std::max(0.5 * vectors(pass.out_channels), 0.7);
+  return by_patches < 0.85 * direct;
+}
+
+enum class Algorithm : std::uint8_t { Direct, Winograd, Depthwise, Patches };
+
+Algorithm choose(const Job& job, const SlidingShape& layer, const Pass& pass) {
+  if (FieldSource::is_dynamic(job)) return Algorithm::Patches;
+  if (is_depthwise(layer)) return Algorithm::Depthwise;
+  if (uses_winograd(layer, pass, job.constant_sources)) return Algorithm::Winograd;
+  return uses_patches(layer, pass) ? Algorithm::Patches : Algorithm::Direct;
+}
+
 const Dims& input_dims(const Job& job, size_t input) { return job.graph->dims(job.anchor->inputs[input]); }
 const Dims& output_dims(const Job& job) { return job.graph->dims(job.anchor->outputs[0]); }
 
@@ -42,10 +68,12 @@ KernelPointer labelled(KernelPointer kernel, const char* algorithm, const Pass& 
 
 KernelPointer convolve(const Job& job, const SlidingShape& layer, bool backward) {
   const Pass pass(layer, backward);
-  if (is_depthwise(layer)) return labelled(depthwise_convolution(job, pass, false), "depthwise", pass);
-  if (uses_winograd(layer, pass, job.constant_sources))
-    return labelled(winograd_convolution(job, pass), "winograd", pass);
-  return labelled(direct_convolution(job, pass), "direct", pass);
+  switch (choose(job, layer, pass)) {
+    case Algorithm::Depthwise: return labelled(depthwise_convolution(job, pass, false), "depthwise", pass);
+    case Algorithm::Winograd: return labelled(winograd_convolution(job, pass), "winograd", pass);
+    case Algorithm::Patches: return labelled((backward ? patch_input_grad : patch_convolution)(job, layer), "patches", pass);
+    default: return labelled(direct_convolution(job, pass), "direct", pass);
+  }
 }
 
 }  // namespace
@@ -64,9 +92,12 @@ KernelPointer prepare_convolution_weight_grad(const Job& job) {
   const SlidingShape layer =
       convolution_shape(input_dims(job, 0), output_dims(job), input_dims(job, 1), job.anchor->ints);
   const Pass pass(layer, false);
-  if (is_depthwise(layer)) return labelled(depthwise_weight_grad(job, pass, false), "depthwise", pass);
-  if (uses_winograd(layer, pass, false)) return labelled(winograd_weight_grad(job, pass), "winograd", pass);
-  return labelled(direct_weight_grad(job, pass), "direct", pass);
+  switch (choose(job, layer, pass)) {
+    case Algorithm::Depthwise: return labelled(depthwise_weight_grad(job, pass, false), "depthwise", pass);
+    case Algorithm::Winograd: return labelled(winograd_weight_grad(job, pass), "winograd", pass);
+    case Algorithm::Patches: return labelled(patch_weight_grad(job, layer), "patches", pass);
+    default: return labelled(direct_weight_grad(job, pass), "direct", pass);
+  }
 }
 
 KernelPointer prepare_perceptron(const Job& job) {
@@ -143,7 +174,7 @@ void WeightGradKernel::run(Buffers buffers, void* workspace) const {
     Evaluator x(x_, buffers, scratch);
     Evaluator dy(dy_, buffers, scratch);
     run_task({share(blocks_, shares_, part), in.moved(group * group_in_), out,
-              result_of(part) + out.begin * pass_.taps * group_in_ + in.begin, scratch, x, dy});
+              result_of(part) + out.begin * pass_.taps * group_in_ + in.begin, buffers, scratch, x, dy});
   });
   if (shares_ == 1) return;
   parallel_ranges(weight_count(), weight_count() * shares_, [&](Range range) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The three algorithms for sliding windows, and what they share.
+// The four algorithms for sliding windows, and what they share.
 
 #include "cpu/kernel.h"
 #include "cpu/tiling.h"
@@ -12,6 +12,9 @@ KernelPointer direct_convolution(const Job& job, const Pass& pass);
 KernelPointer direct_weight_grad(const Job& job, const Pass& pass);
 KernelPointer winograd_convolution(const Job& job, const Pass& pass);
 KernelPointer winograd_weight_grad(const Job& job, const Pass& pass);
+KernelPointer patch_convolution(const Job& job, const SlidingShape& layer);
+KernelPointer patch_input_grad(const Job& job, const SlidingShape& layer);
+KernelPointer patch_weight_grad(const Job& job, const SlidingShape& layer);
 /// `shared` means one set of weights for all channels. The forward pass may have a bias as its
 /// third input, and the weight gradient the bias's as its second output.
 KernelPointer depthwise_convolution(const Job& job, const Pass& pass, bool shared);
@@ -36,8 +39,9 @@ class WeightGradKernel : public Kernel {
     Range in, out;
     /// Where the slice's first weight goes.
     float* result;
-    Scratch& scratch;
-    Evaluator &x, &dy;
+    Buffers buffers;
+ Scratch& scratch;
+ Evaluator &x, &dy;
   };
   virtual void run_task(const Task& task) const = 0;
   /// Ends a constructor.

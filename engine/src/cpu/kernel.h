@@ -73,6 +73,14 @@ KernelPointer prepare_permute(const Job& job);
 KernelPointer prepare_window(const Job& job);
 KernelPointer prepare_embed(const Job& job);
 KernelPointer prepare_cat(const Job& job);
+KernelPointer prepare_pixel_shuffle(const Job& job);
+KernelPointer prepare_pixel_unshuffle(const Job& job);
+KernelPointer prepare_windows(const Job& job);
+KernelPointer prepare_windows_grad(const Job& job);
+KernelPointer prepare_take_rows(const Job& job);
+KernelPointer prepare_add_rows(const Job& job);
+KernelPointer prepare_resize(const Job& job);
+KernelPointer prepare_resize_grad(const Job& job);
 KernelPointer prepare_random_key(const Job& job);
 KernelPointer prepare_noise(const Job& job);
 

@@ -43,6 +43,17 @@ std::pair<Index, Dims> lattice_in(const Dims& dims, const Dims& ints) {
   return {start, strides};
 }
 
+/// Both directions run over the axes (N, C, a, b, H, W), where a and b count within a block of pixels.
+Move shuffle(const Job& job, bool spreads) {
+  const Dims& deep = (spreads ? input_type(job) : output_type(job)).dims;
+  const Index r = job.anchor->ints[0];
+  const Dims d = stored_strides(deep);
+  const Dims w = stored_strides((spreads ? output_type(job) : input_type(job)).dims);
+  const Dims in_channels{d[0], r * r, r, 1, d[2], d[3]};
+  const Dims in_plane{w[0], 1, w[2], w[3], r * w[2], r * w[3]};
+  return {job, 0, {deep[0], deep[1] / (r * r), r, r, deep[2], deep[3]}, spreads ? in_plane : in_channels, spreads ? in_channels : in_plane};
+}
+
 /// A float that no integer holds, NaN included, converts as 0.
 template <class To, class From>
 To convert(From value) {
@@ -105,6 +116,20 @@ KernelPointer prepare_embed(const Job& job) {
     });
     move(buffers, workspace);
   });
+}
+
+KernelPointer prepare_pixel_shuffle(const Job& job) { return simple_kernel(shuffle(job, true)); }
+KernelPointer prepare_pixel_unshuffle(const Job& job) { return simple_kernel(shuffle(job, false)); }
+
+KernelPointer prepare_windows(const Job& job) {
+  const Dims& x = input_type(job).dims;
+  const Dims& ints = job.anchor->ints;
+  const Index across = (x[3] - ints[1]) / ints[3] + 1;
+  const Dims to = stored_strides(output_type(job).dims);
+  const Dims from = stored_strides(x);
+  return simple_kernel(Move(job, 0, {x[0], x[1], ints[0], ints[1], output_type(job).dims[3] / across, across},
+                            {to[0], to[1], ints[1] * to[2], to[2], across * to[3], to[3]},
+                            {from[0], from[1], from[2], from[3], ints[2] * from[2], ints[3] * from[3]}));
 }
 
 KernelPointer prepare_cat(const Job& job) {

@@ -27,13 +27,16 @@ inline ImageView crop(const ImageView& image, Range rows, Range columns) {
 /// Some rows and columns of what scaling the image to `height` by `width` gives, as in Pillow.
 Pixels resize(const ImageView& image, Index height, Index width, Range rows, Range columns, bool bicubic);
 
-template <class T>
-void resize_nearest(const T* from, Index from_height, Index from_width, T* to, Index height, Index width) {
-  Dims columns(width);
-  for (Index x = 0; x < width; ++x) columns[x] = (2 * x + 1) * from_width / (2 * width);
+/// Scales some rows and columns of an image to `height` by `width`, taking the nearest value.
+template <class From, class To>
+void resize_nearest(const From* from, Index from_width, Index channels, Range rows, Range columns, To* to, Index height, Index width) {
+  Dims places;
+  for (Index x = 0; x < width; ++x) {
+    for (Index c = 0; c < channels; ++c) places.push_back((columns.begin + (2 * x + 1) * columns.size() / (2 * width)) * channels + c);
+  }
   for (Index y = 0; y < height; ++y) {
-    const T* const row = from + (2 * y + 1) * from_height / (2 * height) * from_width;
-    for (const Index x : columns) *to++ = row[x];
+    const From* const row = from + (rows.begin + (2 * y + 1) * rows.size() / (2 * height)) * from_width * channels;
+    for (const Index place : places) *to++ = row[place];
   }
 }
 
@@ -47,6 +50,7 @@ class Normaliser {
   /// The channels' values, repeated to fill many vectors.
   std::vector<float> scales_, shifts_;
   Index channels_;
+  bool per_image_;
 };
 
 }  // namespace hubel

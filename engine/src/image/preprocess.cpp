@@ -33,6 +33,26 @@ ImageView with_channels(const ImageView& image, Index channels, Pixels& storage)
   return {storage.data(), image.height, image.width, channels, image.width * channels};
 }
 
+void standardise(const std::uint8_t* from, Index count, float* to) {
+  Index sum = 0;
+  Index squares = 0;
+  // Pieces whose sums fit 32 bits vectorise better.
+  for (Index first = 0; first < count; first += 1 << 14) {
+    int piece_sum = 0;
+    int piece_squares = 0;
+    for (Index i = first; i < std::min(first + (1 << 14), count); ++i) {
+      piece_sum += from[i];
+      piece_squares += from[i] * from[i];
+    }
+    sum += piece_sum;
+    squares += piece_squares;
+  }
+  const double mean = static_cast<double>(sum) / static_cast<double>(count);
+  // A flat image is not blown up: the deviation counts as at least one grey level.
+  const auto scale = static_cast<float>(1 / std::sqrt(std::max(static_cast<double>(squares) / static_cast<double>(count) - mean * mean, 1.0)));
+  for (Index i = 0; i < count; ++i) to[i] = (static_cast<float>(from[i]) - static_cast<float>(mean)) * scale;
+}
+
 std::string list_text(const std::vector<double>& values) {
   std::vector<std::string> items;
   items.reserve(values.size());
@@ -76,7 +96,7 @@ ImageView fit_image(ImageView image, const Preprocess& steps, Index channels, Pi
   return {storage.data(), steps.height, steps.width, channels, steps.width * channels};
 }
 
-Normaliser::Normaliser(const Preprocess& steps, Index channels) : channels_(channels) {
+Normaliser::Normaliser(const Preprocess& steps, Index channels) : channels_(channels), per_image_(steps.per_image) {
   steps.check(channels);
   for (Index i = 0; i < round_up(192, channels); ++i) {
     const double deviation = steps.std[i % steps.std.size()];
@@ -86,6 +106,7 @@ Normaliser::Normaliser(const Preprocess& steps, Index channels) : channels_(chan
 }
 
 void Normaliser::operator()(const std::uint8_t* from, Index pixels, float* to) const {
+  if (per_image_) return standardise(from, pixels * channels_, to);
   const Index period = std::ssize(scales_);
   const float* const scales = scales_.data();
   const float* const shifts = shifts_.data();
@@ -111,6 +132,7 @@ void Preprocess::check(Index channels) const {
   require(shorter_side == 0 || (height > 0 && shorter_side >= std::max(height, width) && shorter_side <= longest_side),
           "Preprocess", "shorter_side needs a size to crop to, and cannot be less than that; got ", shorter_side,
           " for ", Dims{height, width});
+  require(!per_image || (mean == Preprocess().mean && std == Preprocess().std), "Preprocess", "per_image takes the place of mean and std");
   require(interpolation == "bilinear" || interpolation == "bicubic", "Preprocess",
           "interpolation must be 'bilinear' or 'bicubic', got '", interpolation, "'");
 }
@@ -140,7 +162,7 @@ Tensor Preprocess::operator()(const std::vector<ImageView>& images, Index channe
 }
 
 std::string Preprocess::to_string() const {
-  return text("Preprocess(mean=", list_text(mean), ", std=", list_text(std),
+  return text("Preprocess(", per_image ? "per_image=True" : text("mean=", list_text(mean), ", std=", list_text(std)),
               height > 0 ? text(", size=", Dims{height, width}) : "",
               shorter_side > 0 ? text(", shorter_side=", shorter_side) : "", ", interpolation='", interpolation, "')");
 }

@@ -29,7 +29,7 @@ static void transfer(Archive& archive, nn::Setting& setting) {
 
 static void transfer(Archive& archive, Port& port) { archive(port.name, port.dtype, port.shape); }
 static void transfer(Archive& archive, Preprocess& p) {
-  archive(p.mean, p.std, p.height, p.width, p.shorter_side, p.interpolation);
+  archive(p.mean, p.std, p.height, p.width, p.shorter_side, p.interpolation, p.per_image);
 }
 static void transfer(Archive& archive, StoredTensor& t) { archive(t.trainable, t.lr_factor, t.decay_factor, t.values); }
 static void transfer(Archive& archive, StoredModule::Part& part) { archive(part.name, part.number, part.is_parameter); }

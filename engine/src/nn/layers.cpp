@@ -15,10 +15,25 @@ Dims padding_setting(const Padding& padding) {
   return amounts;
 }
 
-void add_weights(Layer& layer, const Dims& shape, bool bias) {
+void check_channels(const char* layer, Index in_channels, Index out_channels, Index groups) {
+  require_at_least(layer, "in_channels", in_channels);
+  require_at_least(layer, "out_channels", out_channels);
+  require_at_least(layer, "groups", groups);
+  require(in_channels % groups == 0 && out_channels % groups == 0, layer, in_channels, " input and ", out_channels, " output channels do not split into ", groups, " groups");
+}
+
+Settings upsample_settings(std::optional<Pair> size, const std::vector<double>& scales, const std::string& mode, bool align_corners) {
+  require(size.has_value() == scales.empty(), "Upsample", "expected either a size or a scale factor");
+  // As text, since a real-valued setting could be changed.
+  const Setting amount = size ? Setting(pair_setting(*size)) : Setting(text(scales.front(), " x ", scales.back()));
+  return {{size ? "size" : "scale", amount}, {"mode", mode}, {"align_corners", align_corners}};
+}
+
+/// `biases` is 0 for none.
+void add_weights(Layer& layer, const Dims& shape, Index biases) {
   const double bound = std::sqrt(static_cast<double>(shape[0]) / static_cast<double>(element_count(shape)));
   layer.register_parameter("weight", symmetric_uniform(to_shape(shape), bound));
-  if (bias) layer.register_parameter("bias", symmetric_uniform({shape[0]}, bound));
+  if (biases > 0) layer.register_parameter("bias", symmetric_uniform({biases}, bound));
 }
 
 Settings batch_norm_settings(Index features, double eps, double momentum, bool affine, bool track) {
@@ -53,13 +68,6 @@ Tensor normalise(Layer& layer, const Tensor& x) {
   if (Tensor count = layer.find_tensor("num_batches_tracked"); count.defined() && layer.learns_statistics())
     count.copy_(count + 1);
   return result;
-}
-
-void check_window(const char* layer, Pair kernel_size, Pair stride, Pair padding, Pair dilation = 1) {
-  require_pair(layer, "kernel_size", kernel_size);
-  require_pair(layer, "stride", stride);
-  require_pair(layer, "padding", padding, 0);
-  require_pair(layer, "dilation", dilation);
 }
 
 template <Tensor (*function)(const Tensor&)>
@@ -101,16 +109,29 @@ Conv2d::Conv2d(Index in_channels, Index out_channels, Pair kernel_size, Pair str
               return conv2d(zeros ? x : pad(x, amounts, padding_mode), layer.find_tensor("weight"),
                             layer.find_tensor("bias"), stride, zeros ? padding : 0, dilation, groups);
             }) {
-  require_at_least("Conv2d", "in_channels", in_channels);
-  require_at_least("Conv2d", "out_channels", out_channels);
-  require_at_least("Conv2d", "groups", groups);
+  check_channels("Conv2d", in_channels, out_channels, groups);
   check_window("Conv2d", kernel_size, stride, padding.before, dilation);
-  require(in_channels % groups == 0 && out_channels % groups == 0, "Conv2d", in_channels, " input and ", out_channels,
-          " output channels do not split into ", groups, " groups");
   require(padding_mode == "zeros" || padding_mode == "reflect" || padding_mode == "replicate", "Conv2d",
           "padding_mode must be 'zeros', 'reflect' or 'replicate', got '", padding_mode, "'");
-  add_weights(*this, {out_channels, in_channels / groups, kernel_size.height, kernel_size.width}, bias);
+  add_weights(*this, {out_channels, in_channels / groups, kernel_size.height, kernel_size.width}, bias ? out_channels : 0);
 }
+
+ConvTranspose2d::ConvTranspose2d(Index in_channels, Index out_channels, Pair kernel_size, Pair stride, Pair padding, Pair output_padding, Index groups, bool bias, Pair dilation)
+    : Layer({{"in_channels", in_channels}, {"out_channels", out_channels}, {"kernel_size", pair_setting(kernel_size)}, {"stride", pair_setting(stride)},
+             {"padding", pair_setting(padding)}, {"output_padding", pair_setting(output_padding)}, {"groups", groups}, {"bias", bias}, {"dilation", pair_setting(dilation)}},
+            [=](Layer& layer, const Tensor& x) {
+              return conv_transpose2d(x, layer.find_tensor("weight"), layer.find_tensor("bias"), stride, padding, output_padding, groups, dilation);
+            }) {
+  check_channels("ConvTranspose2d", in_channels, out_channels, groups);
+  check_window("ConvTranspose2d", kernel_size, stride, padding, dilation);
+  add_weights(*this, {in_channels, out_channels / groups, kernel_size.height, kernel_size.width}, bias ? out_channels : 0);
+}
+
+Upsample::Upsample(std::optional<Pair> size, const std::vector<double>& scale_factor, const std::string& mode, bool align_corners)
+    : Layer(upsample_settings(size, scale_factor, mode, align_corners), [=](Layer&, const Tensor& x) { return interpolate(x, size, scale_factor, mode, align_corners); }) {}
+
+PixelShuffle::PixelShuffle(Index upscale_factor)
+    : Layer({{"upscale_factor", upscale_factor}}, [=](Layer&, const Tensor& x) { return pixel_shuffle(x, upscale_factor); }) {}
 
 Linear::Linear(Index in_features, Index out_features, bool bias)
     : Layer({{"in_features", in_features}, {"out_features", out_features}, {"bias", bias}},
@@ -119,7 +140,7 @@ Linear::Linear(Index in_features, Index out_features, bool bias)
             }) {
   require_at_least("Linear", "in_features", in_features);
   require_at_least("Linear", "out_features", out_features);
-  add_weights(*this, {out_features, in_features}, bias);
+  add_weights(*this, {out_features, in_features}, bias ? out_features : 0);
 }
 
 BatchNorm1d::BatchNorm1d(Index num_features, double eps, double momentum, bool affine, bool track_running_stats)

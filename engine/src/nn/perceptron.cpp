@@ -5,20 +5,12 @@
 #include "core/tensor_impl.h"
 #include "nn/making.h"
 #include "nn/perceptron_init.h"
+#include "ops/windows.h"
 
 namespace hubel::nn {
 namespace {
 
 constexpr double paper_lr_factor = 0.1;
-
-using Activation = Tensor (*)(const Tensor&);
-Activation find_activation(const std::string& name) {
-  if (name == "relu") return relu;
-  if (name == "sigmoid") return sigmoid;
-  if (name == "tanh") return tanh;
-  require(name == "none", "PerceptronPool", "activation must be 'none', 'relu', 'sigmoid' or 'tanh', got '", name, "'");
-  return [](const Tensor& x) { return x; };
-}
 
 Index side_of(Index units) {
   const Index side = units > 0 ? std::llround(std::sqrt(static_cast<double>(units))) : 0;
@@ -33,6 +25,20 @@ void add_slow_parameter(Module& layer, const char* name, Tensor value) {
   layer.register_parameter(name, value);
 }
 
+/// The axes along which perceptrons differ.
+Shape owners(const Sharing& sharing, Pair window, Pair stride, Pair padding) {
+  const bool by_channel = sharing.kind == "channel" || sharing.kind == "tensor";
+  const bool by_position = sharing.kind == "field" || sharing.kind == "tensor";
+  require(by_channel || by_position || sharing.kind == "all", "PerceptronPool", "sharing must be 'all', 'channel', 'field' or 'tensor', got '", sharing.kind, "'");
+  require(!by_channel || sharing.channels > 0, "PerceptronPool", "sharing '", sharing.kind, "' needs the number of channels");
+  Shape axes(by_channel ? 1 : 0, sharing.channels);
+  if (!by_position) return axes;
+  const Pair counts = window_counts(sharing.input_size, window, stride, padding);
+  require(sharing.input_size.height > 0 && counts.height > 0 && counts.width > 0, "PerceptronPool", "sharing '", sharing.kind, "' needs an input_size that holds a window");
+  axes.insert(axes.end(), {counts.height, counts.width});
+  return axes;
+}
+
 template <class T>
 const T& setting(const Module& layer, const char* name) {
   return std::get<T>(std::ranges::find(layer.settings(), name, &Settings::value_type::first)->second);
@@ -42,7 +48,7 @@ const T& setting(const Module& layer, const char* name) {
 bool is_linear(const NamedModules& layers) {
   Index side = 0;
   for (const auto& [name, layer] : layers) {
-    if (typeid(*layer) != typeid(PerceptronPool) || !layer->has_own_forward()) return false;
+    if (typeid(*layer) != typeid(PerceptronPool) || !layer->has_own_forward() || layer->find_tensor("weight").ndim() != 3) return false;
     if (layer != layers.back().second && setting<std::string>(*layer, "activation") != "none") return false;
     const Dims square{side, side};
     if (side != 0 && (setting<Dims>(*layer, "window") != square || setting<Dims>(*layer, "stride") != square ||
@@ -70,34 +76,40 @@ std::pair<Tensor, Tensor> compose(const NamedModules& layers) {
 
 }  // namespace
 
-PerceptronPool::PerceptronPool(Pair window, std::optional<Pair> stride, Index units, Pair padding, bool bias,
-                               const std::string& activation, const std::string& init)
-    : Layer({{"window", pair_setting(window)},
-             {"stride", pair_setting(stride.value_or(window))},
-             {"units", units},
-             {"padding", pair_setting(padding)},
-             {"bias", bias},
-             {"activation", activation}},
-            [=, activate = find_activation(activation)](Layer& layer, const Tensor& x) {
-              return activate(perceptron(x, layer.find_tensor("weight"), layer.find_tensor("bias"),
-                                         stride.value_or(window), padding));
+PerceptronPool::PerceptronPool(Pair window, std::optional<Pair> stride, Index units, Pair padding, bool bias, const std::string& activation, const std::string& init, const Sharing& sharing)
+    : Layer({{"window", pair_setting(window)}, {"stride", pair_setting(stride.value_or(window))}, {"units", units},
+             {"padding", pair_setting(padding)}, {"bias", bias}, {"activation", activation}, {"sharing", sharing.kind}},
+            [=, activate = find_activation("PerceptronPool", activation)](Layer& layer, const Tensor& x) {
+              return activate(perceptron(x, layer.find_tensor("weight"), layer.find_tensor("bias"), stride.value_or(window), padding));
             }) {
-  require_pair("PerceptronPool", "window", window);
-  require_pair("PerceptronPool", "stride", stride.value_or(1));
-  require_pair("PerceptronPool", "padding", padding, 0);
+  check_window("PerceptronPool", window, stride.value_or(window), padding);
   side_of(units);
-  add_slow_parameter(*this, "weight", perceptron_weights(init, units, window.height, window.width));
-  if (bias) add_slow_parameter(*this, "bias", zeros({units}));
+  Shape shape = owners(sharing, window, stride.value_or(window), padding);
+  shape.insert(shape.end(), {units, window.height, window.width});
+  add_slow_parameter(*this, "weight", broadcast_to(perceptron_weights(init, units, window.height, window.width), shape));
+  if (bias) add_slow_parameter(*this, "bias", zeros({shape.begin(), shape.end() - 2}));
 }
 
-MLPPool::MLPPool(const std::vector<Index>& hidden, Pair window, bool bias, const std::string& activation,
+PerceptronUpscale::PerceptronUpscale(Index scale, Index window, bool bias, const std::string& activation)
+    : Layer({{"scale", scale}, {"window", window}, {"bias", bias}, {"activation", activation}},
+            [=, activate = find_activation("PerceptronUpscale", activation)](Layer& layer, const Tensor& x) {
+              require(x.ndim() == 4, "PerceptronUpscale", "expected shape (N, C, H, W), got ", dims_of(x));
+              const Tensor edged = pad(x, {(window - 1) / 2, window / 2, (window - 1) / 2, window / 2}, "replicate");
+              return activate(perceptron(edged, layer.find_tensor("weight"), layer.find_tensor("bias"), 1));
+            }) {
+  require(std::min(scale, window) >= 1 && std::max(scale, window) <= 64, "PerceptronUpscale", "scale and window must be from 1 to 64, got ", scale, " and ", window);
+  add_slow_parameter(*this, "weight", interpolating_weights(scale, window));
+  if (bias) add_slow_parameter(*this, "bias", zeros({scale * scale}));
+}
+
+MLPPool::MLPPool(const std::vector<Index>& hidden, Pair window, std::optional<Pair> stride, Pair padding, bool bias, const std::string& activation,
                  const std::string& output_activation, const std::string& init)
     : Module({{"hidden", hidden}, {"window", pair_setting(window)}}) {
   require(!hidden.empty(), "MLPPool", "expected at least one hidden layer");
   for (size_t i = 0; i <= hidden.size(); ++i) {
     const bool last = i == hidden.size();
     add_module(std::to_string(i),
-               PerceptronPool(i == 0 ? window : Pair(side_of(hidden[i - 1])), {}, last ? 1 : hidden[i], 0, bias,
+               PerceptronPool(i == 0 ? window : Pair(side_of(hidden[i - 1])), i == 0 ? stride : std::nullopt, last ? 1 : hidden[i], i == 0 ? padding : 0, bias,
                               last ? output_activation : activation, init));
   }
   if (init == "glorot") return;
@@ -119,7 +131,7 @@ Tensor MLPPool::forward(const Tensor& x) {
     return Pair(values[0], values[1]);
   };
   const auto [weight, bias] = compose(layers);
-  return find_activation(setting<std::string>(*layers.back().second, "activation"))(
+  return find_activation("MLPPool", setting<std::string>(*layers.back().second, "activation"))(
       perceptron(x, weight, bias, pair("stride"), pair("padding")));
 }
 

@@ -58,6 +58,17 @@ Tensor pattern_weights(Index units, Index height, Index width, bool first_alike)
 
 }  // namespace
 
+Tensor interpolating_weights(Index scale, Index window) {
+  std::vector<float> along(scale * window);
+  const Index own = (window - 1) / 2;
+  for (Index unit = 0; unit < scale; ++unit) {
+    const float beyond = static_cast<float>(unit) / static_cast<float>(scale);
+    along[unit * window + own] += 1 - beyond;
+    along[unit * window + std::min(own + 1, window - 1)] += beyond;
+  }
+  return reshape(tensor(along, {scale, 1, window, 1}) * tensor(along, {1, scale, 1, window}), {-1, window, window});
+}
+
 Tensor perceptron_weights(const std::string& init, Index units, Index height, Index width) {
   const auto area = static_cast<double>(element_count({units, height, width})) / static_cast<double>(units);
   if (init == "average" || (init == "auto" && units == 1)) return full({units, height, width}, 1 / area);

@@ -26,7 +26,7 @@ constexpr Op noise_op{.name = "noise", .arity = {.ints = any_count, .reals = 1},
 Tensor noise(Noise kind, const Dims& dims, double probability = 0) {
   Shape ints = to_shape(dims);
   ints.insert(ints.begin(), static_cast<int>(kind));
-  return run(noise_op, {run(key_op, {})}, ints, {probability});
+  return run(noise_op, {draw_key()}, ints, {probability});
 }
 
 template <Noise kind>
@@ -49,6 +49,8 @@ constexpr Op dropout_op{.name = "dropout", .arity = {.reals = 1}, .expand = expa
 }  // namespace
 
 OpList creation_ops() { return {&full_op, &size_op, &rand_op, &randn_op, &dropout_op}; }
+
+Tensor draw_key() { return run(key_op, {}); }
 
 Operand::Operand(Size value) : tensor(run(size_op, {}, {value})) {}
 

@@ -97,6 +97,8 @@ OpList pointwise_ops();
 OpList creation_ops();
 OpList reduction_ops();
 OpList layout_ops();
+OpList indexing_ops();
+OpList resize_ops();
 OpList matmul_ops();
 OpList convolution_ops();
 OpList perceptron_ops();

@@ -57,9 +57,48 @@ constexpr Op perceptron_op{.name = "perceptron",
                            .gradient = perceptron_gradient,
                            .keeps = 0b11};
 
+/// With perceptrons for each window's position: each unit's weighted sums, as more channels.
+Tensor by_position(const Tensor& x, const Tensor& weight, const Tensor& bias, Pair stride, Pair padding, const Dims& result) {
+  const Dims& dims = dims_of(weight);
+  const Index units = dims.end()[-3];
+  const Index positions = result[2] * result[3];
+  const Tensor taps = windows(x, {dims.end()[-2], dims.back()}, stride, padding);
+  const auto of_unit = [&](const Tensor& values, Index unit) {
+    const Tensor own = select(reshape(values, {dims.size() == 6 ? dims[0] : 1, positions, units, -1}), 2, unit);
+    return unsqueeze(transpose(own, 1, 2), 0);
+  };
+  Tensors sums;
+  for (Index unit = 0; unit < units; ++unit) {
+    const Tensor total = sum(taps * of_unit(weight, unit), {2}, true);
+    sums.push_back(bias.defined() ? total + of_unit(bias, unit) : total);
+  }
+  return reshape(units == 1 ? sums[0] : cat(sums, 2), {result[0], result[1] * units, result[2], result[3]});
+}
+
+Tensors expand_unshared(const Call& call) {
+  const Dims& dims = call.dims(1);
+  call.check(dims.size() >= 4 && dims.size() <= 6, "expected a weight with 4 to 6 axes, got shape ", dims);
+  Call shared = call;
+  shared.inputs = {call.inputs[0], placeholder({call.inputs[1].dtype(), Dims(dims.end() - 3, dims.end())}), {}};
+  Dims result = forward_shape(shared)[0].dims;
+  const Index side = units_per_side(dims.end()[-3]);
+  result = {result[0], result[1], result[2] / side, result[3] / side};
+  const Dims owners(result.begin() + (dims.size() == 5 ? 2 : 1), result.end() - (dims.size() == 4 ? 2 : 0));
+  call.check(std::equal(owners.begin(), owners.end(), dims.begin()), "has perceptrons for ", Dims(dims.begin(), dims.end() - 3),
+             ", but an input of shape ", call.dims(0), " needs them for ", owners);
+  call.check_shape(2, "a bias", Dims(dims.begin(), dims.end() - 2));
+  const Pair stride(call.ints[Stride], call.ints[Stride + 1]);
+  const Pair padding(call.ints[Pad], call.ints[Pad + 1]);
+  const Tensor& weight = call.inputs[1];
+  const Tensor sums = dims.size() > 4 ? by_position(call.inputs[0], weight, call.inputs[2], stride, padding, result)
+                                      : conv2d(call.inputs[0], reshape(weight, {-1, 1, dims[2], dims[3]}), call.has(2) ? flatten(call.inputs[2]) : Tensor(), stride, padding, 1, dims[0]);
+  return {side == 1 ? sums : pixel_shuffle(sums, side)};
+}
+constexpr Op unshared_op{.name = "unshared_perceptron", .arity = perceptron_op.arity, .expand = expand_unshared};
+
 }  // namespace
 
-OpList perceptron_ops() { return {&perceptron_op}; }
+OpList perceptron_ops() { return {&perceptron_op, &unshared_op}; }
 
 SlidingShape perceptron_shape(const Dims& x, const Dims& weight, const Dims& y, const Dims& ints) {
   const auto along = [&](int axis) {
@@ -70,8 +109,9 @@ SlidingShape perceptron_shape(const Dims& x, const Dims& weight, const Dims& y, 
 }
 
 Tensor perceptron(const Tensor& x, const Tensor& weight, const Tensor& bias, std::optional<Pair> stride, Pair padding) {
-  if (!stride) stride = weight.ndim() == 3 ? Pair(weight.size(1), weight.size(2)) : Pair(1);
-  return run(perceptron_op, {x, weight, bias}, {stride->height, stride->width, padding.height, padding.width});
+  require(weight.ndim() >= 3 && weight.ndim() <= 6, "perceptron", "expected a weight of shape (..., units, kh, kw), got ", dims_of(weight));
+  const Pair step = stride.value_or(Pair(weight.size(-2), weight.size(-1)));
+  return run(weight.ndim() == 3 ? perceptron_op : unshared_op, {x, weight, bias}, {step.height, step.width, padding.height, padding.width});
 }
 
 }  // namespace hubel

@@ -37,14 +37,11 @@ Types adaptive_shape(const Call& call) {
   return {{DType::Float32, {call.dims(0)[0], call.dims(0)[1], call.ints[0], call.ints[1]}}};
 }
 
-/// A gradient's attributes end with the shape that it gives.
-Types gradient_shape(const Call& call) { return {{DType::Float32, Dims(call.ints.end() - 4, call.ints.end())}}; }
-
 // Finding each maximum again costs less than storing its index.
 constexpr Op max_grad_op{
-    .name = "max_pool2d_grad", .arity = {.inputs = 2, .ints = IntCount + 4}, .shape = gradient_shape};
-constexpr Op average_grad_op{.name = "avg_pool2d_grad", .arity = {.ints = IntCount + 4}, .shape = gradient_shape};
-constexpr Op adaptive_grad_op{.name = "adaptive_avg_pool2d_grad", .arity = {.ints = 2 + 4}, .shape = gradient_shape};
+    .name = "max_pool2d_grad", .arity = {.inputs = 2, .ints = IntCount + 4}, .shape = shape_in_last_ints};
+constexpr Op average_grad_op{.name = "avg_pool2d_grad", .arity = {.ints = IntCount + 4}, .shape = shape_in_last_ints};
+constexpr Op adaptive_grad_op{.name = "adaptive_avg_pool2d_grad", .arity = {.ints = 2 + 4}, .shape = shape_in_last_ints};
 
 Tensors max_gradient(const Backward& b) { return b.apply_alike(max_grad_op, {b.grad, b.inputs[0]}, b.dims(0)); }
 

@@ -26,6 +26,12 @@ SlidingShape perceptron_shape(const Dims& x, const Dims& weight, const Dims& y, 
 /// How many windows fit along axis 2 or 3 of the call's first input. Throws if none does.
 Index window_count(const Call& call, int axis, Index extent, Index stride, Index total_padding);
 
+/// The same for both axes of an image, as sizes that a trace follows.
+Pair window_counts(Pair sides, Pair window, Pair stride, Pair padding);
+
+/// The shape rule of a gradient whose attributes end with the image shape that it gives.
+Types shape_in_last_ints(const Call& call);
+
 /// The part of a pooling window that lies inside the input, along one axis.
 struct PoolWindow {
   Index first = 0, count = 0, step = 1;

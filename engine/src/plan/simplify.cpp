@@ -58,8 +58,9 @@ void fold_constants(Graph& graph) {
     if (!constant || graph.values[node.outputs[0]].type.elements() > largest) continue;
     const Tensors outputs = apply_all(*node.op, std::move(inputs), to_shape(node.ints), node.reals);
     for (size_t i = 0; i < outputs.size(); ++i) graph.values[node.outputs[i]].source = outputs[i];
-    node.outputs.clear();
-  }
+    node.op = nullptr;
+ }
+ std::erase_if(graph.nodes, [](const Node& node) { return node.op == nullptr; });
 }
 
 }  // namespace hubel

@@ -1,101 +1,84 @@
 #include "train/batches.h"
 
 #include <cstring>
+#include <map>
 #include <numeric>
 
 #include "core/copy.h"
 #include "core/fail.h"
-#include "core/random.h"
 #include "core/tensor_impl.h"
-#include "image/pixels.h"
+#include "train/augment.h"
 
 namespace hubel {
 namespace {
 
-/// One sample's augmentation.
-struct Move {
-  Move() = default;
-  Move(const Augment& augment, RandomKey key)
-      : down(key[0].below(2 * augment.padding + 1) - augment.padding),
-        right(key[1].below(2 * augment.padding + 1) - augment.padding),
-        mirror(augment.flip && key[2].below(2) == 1) {}
-
-  template <class From, class To>
-  void apply(const From* from, To* to, Index height, Index width, Index channels, To fill) const {
-    const Index first = std::clamp<Index>(right, 0, width);
-    const Index end = std::clamp<Index>(width + right, 0, width);
-    if (down != 0 || right != 0) std::fill_n(to, height * width * channels, fill);
-    for (Index y = std::max<Index>(down, 0); y < std::min(height, height + down) && first < end; ++y) {
-      const From* const in = from + (y - down) * width * channels;
-      To* const out = to + y * width * channels;
-      if (!mirror) std::copy(in + (first - right) * channels, in + (end - right) * channels, out + first * channels);
-      for (Index x = first; mirror && x < end; ++x) {
-        for (Index c = 0; c < channels; ++c)
-          out[x * channels + c] = static_cast<To>(in[(width - 1 - x + right) * channels + c]);
-      }
-    }
-  }
-
-  Index down = 0, right = 0;
-  bool mirror = false;
-};
-
 bool holds_images(const Tensor& x) { return x.ndim() == 4 && x.dtype() == DType::UInt8; }
 
-Dims batch_dims(const Tensor& all, Index count) {
-  Dims dims = dims_of(all);
-  dims[0] = count;
-  return dims;
-}
-
 Tensor gather(const Tensor& all, std::span<const Index> samples) {
-  Tensor batch = uninitialised({all.dtype(), batch_dims(all, std::ssize(samples))});
+  Dims dims = dims_of(all);
+  dims[0] = std::ssize(samples);
+  Tensor batch = uninitialised({all.dtype(), dims});
   const Index bytes = type_of(all).bytes() / dims_of(all)[0];
   auto* const to = mutable_data_of<std::byte>(batch);
   parallel_ranges(std::ssize(samples), type_of(batch).bytes() / 4, [&](Range range) {
-    for (Index i = range.begin; i < range.end; ++i)
-      std::memcpy(to + i * bytes, data_of<std::byte>(all) + samples[i] * bytes, bytes);
+    for (Index i = range.begin; i < range.end; ++i) std::memcpy(to + i * bytes, data_of<std::byte>(all) + samples[i] * bytes, bytes);
   });
   return batch;
 }
 
+/// Samples, what happens to each, and the size that they come out in.
+struct Selection {
+  std::span<const Index> samples;
+  std::vector<Variation> variations;
+  Index height, width;
+};
+
 /// For (N, C, H, W) values or (N, H, W) labels. Integers widen to int64, which holds any fill.
-Tensor gather_moved(const Tensor& all, std::span<const Index> samples, const std::vector<Move>& moves, Index fill) {
-  const Dims dims = batch_dims(all, std::ssize(samples));
-  const Index size = element_count(dims) / dims[0];
+Tensor gather_planes(const Tensor& all, const Selection& chosen, Index fill, bool are_targets) {
+  const Dims& source = dims_of(all);
+  const Index channels = source.size() == 4 ? source[1] : 1;
+  Dims dims = source;
+  dims[0] = std::ssize(chosen.samples);
+  dims.end()[-2] = chosen.height;
+  dims.back() = chosen.width;
+  const Index size = chosen.height * chosen.width * channels;
   Tensor batch = uninitialised({all.dtype() == DType::Float32 ? DType::Float32 : DType::Int64, dims});
   with_type(all.dtype(), [&]<class From>(From) {
     using To = std::conditional_t<std::is_same_v<From, float>, float, Index>;
     To* const to = mutable_data_of<To>(batch);
-    parallel_ranges(dims[0], dims[0] * size, [&](Range range) {
+    parallel_ranges(dims[0], 4 * dims[0] * size, [&](Range range) {
+      std::vector<To> resized(size);
       for (Index i = range.begin; i < range.end; ++i) {
-        moves[i].apply(data_of<From>(all) + samples[i] * size, to + i * size, dims.end()[-2], dims.back(),
-                       dims.size() == 4 ? dims[1] : 1, static_cast<To>(fill));
+        const Variation& variation = chosen.variations[i];
+        const From* const from = data_of<From>(all) + chosen.samples[i] * source.end()[-2] * source.back() * channels;
+        resize_nearest(from, source.back(), channels, variation.rows, variation.columns, variation.moves() ? resized.data() : to + i * size, chosen.height, chosen.width);
+        if (variation.moves()) variation.move(resized.data(), to + i * size, chosen.height, chosen.width, channels, static_cast<To>(fill), are_targets);
       }
     });
   });
   return batch;
 }
 
-Tensor gather_images(const Tensor& all, std::span<const Index> samples, const std::vector<Move>& moves,
-                     const Preprocess& steps) {
+Tensor gather_images(const Tensor& all, const Selection& chosen, Preprocess steps) {
   const Dims& source = dims_of(all);
   const Index channels = source[1];
-  const Index height = steps.height > 0 ? steps.height : source[2];
-  const Index width = steps.height > 0 ? steps.width : source[3];
+  const Index pixels = chosen.height * chosen.width;
+  steps.height = chosen.height;
+  steps.width = chosen.width;
   const Normaliser normalise(steps, channels);
-  Tensor batch = uninitialised({DType::Float32, {std::ssize(samples), channels, height, width}});
+  Tensor batch = uninitialised({DType::Float32, {std::ssize(chosen.samples), channels, chosen.height, chosen.width}});
   float* const to = mutable_data_of(batch);
-  parallel_ranges(std::ssize(samples), type_of(batch).elements(), [&](Range range) {
+  parallel_ranges(std::ssize(chosen.samples), 4 * type_of(batch).elements(), [&](Range range) {
     Pixels fitted;
-    Pixels moved(moves.empty() ? 0 : height * width * channels);
+    Pixels tinted(pixels * channels);
+    Pixels moved(pixels * channels);
     for (Index i = range.begin; i < range.end; ++i) {
-      const ImageView view{data_of<std::uint8_t>(all) + samples[i] * channels * source[2] * source[3], source[2],
-                           source[3], channels};
-      const std::uint8_t* pixels = fit_image(view, steps, channels, fitted).pixels;
-      if (!moves.empty())
-        moves[i].apply(std::exchange(pixels, moved.data()), moved.data(), height, width, channels, std::uint8_t{0});
-      normalise(pixels, height * width, to + i * height * width * channels);
+      const Variation& variation = chosen.variations[i];
+      const ImageView whole{data_of<std::uint8_t>(all) + chosen.samples[i] * channels * source[2] * source[3], source[2], source[3], channels, source[3] * channels};
+      const std::uint8_t* image = fit_image(crop(whole, variation.rows, variation.columns), steps, channels, fitted).pixels;
+      if (variation.tints()) variation.tint(std::exchange(image, tinted.data()), tinted.data(), pixels, channels);
+      if (variation.moves()) variation.move(std::exchange(image, moved.data()), moved.data(), chosen.height, chosen.width, channels, std::uint8_t{0}, false);
+      normalise(image, pixels, to + i * pixels * channels);
     }
   });
   return batch;
@@ -103,53 +86,84 @@ Tensor gather_images(const Tensor& all, std::span<const Index> samples, const st
 
 }  // namespace
 
-std::string Augment::to_string() const {
-  return text("Augment(padding=", padding, ", flip=", flip ? "True" : "False", ")");
-}
-
 Index sample_count(const Dataset& data, Index least) {
   const Dims& inputs = dims_of(data.inputs);
   const Dims& targets = dims_of(data.targets);
   require(!inputs.empty() && !targets.empty() && inputs[0] == targets[0], "Trainer", "inputs of shape ", inputs,
           " and targets of shape ", targets, " differ in their number of samples");
-  require(inputs[0] == 0 || (element_count(inputs) > 0 && element_count(targets) > 0), "Trainer",
-          "got empty samples, in shapes ", inputs, " and ", targets);
+  require(inputs[0] == 0 || (element_count(inputs) > 0 && element_count(targets) > 0), "Trainer", "got empty samples, in shapes ", inputs, " and ", targets);
   require(inputs[0] >= least, "Trainer", "the data set has no samples");
   return inputs[0];
 }
 
-BatchMaker::BatchMaker(Preprocess preprocess, Augment augment, std::optional<Index> ignored_label)
-    : preprocess_(std::move(preprocess)), augment_(augment), mask_fill_(ignored_label.value_or(0)) {
-  preprocess_.check();
-  require(augment.padding >= 0 && augment.padding <= 1 << 16, "Augment", "padding must be from 0 to 65536, got ",
-          augment.padding);
+Dims sample_order(Index count, std::optional<RandomKey> key) {
+  Dims order(count);
+  std::iota(order.begin(), order.end(), 0);
+  for (Index i = count - 1; key && i > 0; --i) std::swap(order[i], order[(*key)[i].below(i + 1)]);
+  return order;
 }
 
-Dataset BatchMaker::make(const Dataset& data, std::span<const Index> samples, bool augments) const {
-  std::vector<Move> moves;
-  if (augments && (augment_.padding > 0 || augment_.flip)) {
-    require(data.inputs.ndim() == 4, "Augment", "expected images of shape (N, C, H, W), got ", dims_of(data.inputs));
-    const RandomKey key = RandomKey::draw();
-    for (size_t i = 0; i < samples.size(); ++i) moves.emplace_back(augment_, key[i]);
+Dims balanced_order(const Tensor& labels, RandomKey key) {
+  require(labels.ndim() == 1 && labels.dtype() != DType::Float32, "Trainer", "balanced batches need one integer label for each sample, got ",
+          to_string(labels.dtype()), " in shape ", dims_of(labels));
+  const Index count = dims_of(labels)[0];
+  std::map<Index, Dims> classes;
+  with_type(labels.dtype(), [&]<class T>(T) {
+    for (Index i = 0; i < count; ++i) classes[static_cast<Index>(data_of<T>(labels)[i])].push_back(i);
+  });
+  Dims order(count);
+  // Shuffled, so that the last, short round favours no class.
+  const Dims turns = sample_order(std::ssize(classes), key[0]);
+  auto turn = turns.begin();
+  for (const auto& [label, members] : classes) {
+    Dims shuffled;
+    for (Index at = *turn++; at < count; at += std::ssize(classes)) {
+      if (shuffled.empty()) shuffled = sample_order(std::ssize(members), key[at + 1]);
+      order[at] = members[shuffled.back()];
+      shuffled.pop_back();
+    }
   }
-  const Tensor inputs = holds_images(data.inputs) ? gather_images(data.inputs, samples, moves, preprocess_)
-                        : moves.empty()           ? gather(data.inputs, samples)
-                                                  : gather_moved(data.inputs, samples, moves, 0);
-  const Dims& targets = dims_of(data.targets);
-  if (moves.empty() || targets.size() < 3 || targets.end()[-2] * targets.back() == 1)
-    return {inputs, gather(data.targets, samples)};
-  require(targets.size() <= 4 && std::equal(targets.end() - 2, targets.end(), dims_of(inputs).end() - 2), "Augment",
-          "cannot move targets of shape ", targets, " with images of shape ", dims_of(inputs));
-  return {inputs, gather_moved(data.targets, samples, moves, targets.size() == 3 ? mask_fill_ : 0)};
+  return order;
 }
 
-Dataset BatchMaker::make(const Dataset& data, bool augments) const {
+BatchMaker::BatchMaker(Preprocess preprocess, Augment augment, std::optional<Index> ignored_label)
+    : preprocess_(std::move(preprocess)), augment_(std::move(augment)), mask_fill_(ignored_label.value_or(0)) {
+  preprocess_.check();
+  check_augment(augment_);
+}
+
+bool BatchMaker::augments() const { return changes_anything(augment_); }
+
+Dataset BatchMaker::make(const Dataset& data, std::span<const Index> samples, std::optional<RandomKey> key) const {
+  const bool images = holds_images(data.inputs);
+  if (!augments()) key.reset();
+  if (!images && !key) return {gather(data.inputs, samples), gather(data.targets, samples)};
+  const Dims& source = dims_of(data.inputs);
+  require(source.size() == 4, "Augment", "expected images of shape (N, C, H, W), got ", source);
+  const bool crops = augment_.scale != Augment().scale || augment_.ratio != Augment().ratio;
+  require(images || (!crops && augment_.colour == 0), "Augment", "scale, ratio and colour need 8-bit images, got ", to_string(data.inputs.dtype()));
+
+  const bool resizes = images && preprocess_.height > 0;
+  Selection chosen{samples, {}, resizes ? preprocess_.height : source[2], resizes ? preprocess_.width : source[3]};
+  for (size_t i = 0; i < samples.size(); ++i) {
+    chosen.variations.push_back(key ? Variation(augment_, (*key)[i], source[2], source[3]) : Variation(source[2], source[3]));
+  }
+  const Dims& targets = dims_of(data.targets);
+  const bool has_planes = targets.size() >= 3 && targets.end()[-2] * targets.back() > 1;
+  const bool are_masks = has_planes && targets.size() <= 4 && std::equal(targets.end() - 2, targets.end(), source.end() - 2);
+  require(!key || !has_planes || are_masks, "Augment", "cannot move targets of shape ", targets, " with images of shape ", source);
+  // A mask covers its whole image, and a random crop replaces the central one.
+  Preprocess steps = preprocess_;
+  if (are_masks || (key && crops)) steps.shorter_side = 0;
+  return {images ? gather_images(data.inputs, chosen, steps) : gather_planes(data.inputs, chosen, 0, false),
+          are_masks ? gather_planes(data.targets, chosen, targets.size() == 3 ? mask_fill_ : 0, true) : gather(data.targets, samples)};
+}
+
+Dataset BatchMaker::make(const Dataset& data, std::optional<RandomKey> key) const {
   // The first layer refuses an empty batch, and names the shape that it expects.
-  Dims samples(sample_count(data, 0));
-  if (samples.empty() || (!holds_images(data.inputs) && !(augments && (augment_.padding > 0 || augment_.flip))))
-    return data;
-  std::iota(samples.begin(), samples.end(), 0);
-  return make(data, samples, augments);
+  const Index count = sample_count(data, 0);
+  if (count == 0 || (!holds_images(data.inputs) && !(key && augments()))) return data;
+  return make(data, sample_order(count), key);
 }
 
 }  // namespace hubel

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "core/random.h"
 #include "core/shape.h"
 #include "hubel/trainer.h"
 
@@ -10,16 +11,22 @@ namespace hubel {
 /// The number of samples. Throws unless both tensors have that many, and at least `least`.
 Index sample_count(const Dataset& data, Index least = 1);
 
+/// An epoch's samples: in order, or shuffled by a key.
+Dims sample_order(Index count, std::optional<RandomKey> key = {});
+/// As many samples, with the classes taking turns. A class that runs out is shuffled again.
+Dims balanced_order(const Tensor& labels, RandomKey key);
+
 /// Turns samples into what the network and the loss take: gathered, resized, augmented, normalised.
 class BatchMaker {
  public:
   /// Pixels that augmentation adds to a mask get `ignored_label`, or else 0.
   BatchMaker(Preprocess preprocess, Augment augment, std::optional<Index> ignored_label);
 
-  /// Augmenting draws one random key.
-  Dataset make(const Dataset& data, std::span<const Index> samples, bool augments) const;
+  bool augments() const;
+  /// Augments if there is a key.
+  Dataset make(const Dataset& data, std::span<const Index> samples, std::optional<RandomKey> key = {}) const;
   /// The same for all samples, in order.
-  Dataset make(const Dataset& data, bool augments) const;
+  Dataset make(const Dataset& data, std::optional<RandomKey> key = {}) const;
 
  private:
   Preprocess preprocess_;

@@ -10,10 +10,10 @@ namespace hubel {
 
 // These are found by argument-dependent lookup, so they cannot be in an unnamed namespace.
 // NOLINTBEGIN(misc-use-internal-linkage,misc-use-anonymous-namespace)
-static void transfer(Archive& archive, Evaluation& e) { archive(e.loss, e.accuracy); }
+static void transfer(Archive& archive, Evaluation& e) { archive(e.loss, e.accuracy, e.mean_iou); }
 static void transfer(Archive& archive, Epoch& e) { archive(e.number, e.loss, e.lr, e.seconds, e.validation); }
 static void transfer(Archive& archive, RunPosition& p) {
-  archive(p.epochs, p.batch, p.order_key, p.loss, p.weight, p.seconds, p.lr);
+  archive(p.epochs, p.data_key, p.batch, p.loss, p.weight, p.seconds, p.lr);
 }
 static void transfer(Archive& archive, Checkpoint& c) {
   archive(c.settings, c.position, c.steps, c.random.seed, c.random.draws, c.schedule.steps, c.schedule.best,

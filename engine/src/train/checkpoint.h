@@ -9,9 +9,10 @@ namespace hubel {
 /// How far a run has come.
 struct RunPosition {
   std::vector<Epoch> epochs;
-  /// In the epoch that is under way: batches done, the key of its order, and its totals.
-  Index batch = 0;
-  std::uint64_t order_key = 0;
+  /// Fixes each epoch's order and augmentation.
+ std::uint64_t data_key = 0;
+ /// In the epoch that is under way: batches done, and its totals.
+ Index batch = 0;
   double loss = 0, weight = 0, seconds = 0, lr = 0;
 };
 

@@ -65,12 +65,9 @@ std::shared_ptr<const Stepper::Compiled> Stepper::compile(const Dataset& batch, 
     require(!parameters.empty(), "Trainer",
             "the loss depends on none of the optimiser's parameters; make the optimiser from this network's");
   } else if (has_labels) {
-    const Tensor counted = le(0, targets) * lt(targets, dims_of(values[0])[1]) *
-                           (1 - eq(targets, known_loss_ != nullptr ? known_loss_->ignored_label().value_or(-1) : -1));
-    results.push_back(sum(counted * eq(argmax(values[0], 1), targets)));
-    results.push_back(sum(counted));
+    results.push_back(argmax(values[0], 1));
   }
-  return std::make_shared<const Compiled>(recorder.finish(results), parameters, has_labels);
+  return std::make_shared<const Compiled>(recorder.finish(results), parameters, has_labels ? dims_of(values[0])[1] : 0);
 }
 
 std::shared_ptr<const Stepper::Compiled> Stepper::compiled_for(const Dataset& batch, bool trains) {
@@ -89,7 +86,7 @@ std::shared_ptr<const Stepper::Compiled> Stepper::compiled_for(const Dataset& ba
 Stepper::Tally Stepper::run(const Compiled& compiled, const Dataset& batch, std::vector<double>* milliseconds) {
   compiled.plan.run(std::array{batch.inputs, batch.targets}, workspace_, milliseconds);
   // Probabilities as targets have no ignored labels and no class's weight: each sample counts once.
-  const bool weighs = known_loss_ != nullptr && compiled.has_labels;
+  const bool weighs = known_loss_ != nullptr && compiled.classes > 0;
   return {compiled.plan.output_values(workspace_, 0)[0],
           weighs ? known_loss_->batch_weight(batch.targets) : static_cast<double>(dims_of(batch.targets)[0])};
 }
@@ -133,12 +130,11 @@ Stepper::Tally Stepper::train(const Dataset& batch, Index number) {
   return tally;
 }
 
-Stepper::Tally Stepper::measure(const Dataset& batch) {
+Stepper::Tally Stepper::measure(const Dataset& batch, Scores& scores) {
   const auto compiled = compiled_for(batch, false);
   Tally tally = run(*compiled, batch);
-  if (compiled->has_labels) {
-    tally.correct = compiled->plan.output_values(workspace_, 1)[0];
-    tally.labelled = compiled->plan.output_values(workspace_, 2)[0];
+  if (compiled->classes > 0) {
+    scores.add(compiled->plan.outputs(workspace_)[1], batch.targets, compiled->classes, known_loss_ != nullptr ? known_loss_->ignored_label() : std::nullopt);
   }
   return tally;
 }

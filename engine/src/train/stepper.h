@@ -3,6 +3,7 @@
 #include "hubel/trainer.h"
 #include "plan/cache.h"
 #include "plan/plan.h"
+#include "train/scores.h"
 
 namespace hubel {
 
@@ -13,22 +14,23 @@ class Stepper {
 
   /// What a batch adds to a data set's totals.
   struct Tally {
-    double loss = 0, weight = 0, correct = 0, labelled = 0;
+    double loss = 0, weight = 0;
   };
 
   /// Changes weights and statistics only if all its results are finite. `number` is for errors.
   Tally train(const Dataset& batch, Index number);
-  Tally measure(const Dataset& batch);
+  Tally measure(const Dataset& batch, Scores& scores);
   Profile profile(const Dataset& batch, int repeats);
 
  private:
   struct Compiled {
-    Compiled(Graph graph, Tensors trained, bool labelled)
-        : plan(std::move(graph), false), parameters(std::move(trained)), has_labels(labelled) {}
+    Compiled(Graph graph, Tensors trained, Index class_count)
+        : plan(std::move(graph), false), parameters(std::move(trained)), classes(class_count) {}
     Plan plan;
     /// The plan's outputs are the loss, then the gradients of these or else the predicted labels.
     Tensors parameters;
-    bool has_labels;
+    /// 0 unless the targets are class labels.
+ Index classes;
   };
 
   std::shared_ptr<const Compiled> compiled_for(const Dataset& batch, bool trains);

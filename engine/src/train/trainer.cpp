@@ -34,13 +34,6 @@ class RandomRollback {
   bool kept_ = false;
 };
 
-Dims sample_order(Index count, bool shuffle, RandomKey key) {
-  Dims order(count);
-  std::iota(order.begin(), order.end(), 0);
-  for (Index i = count - 1; shuffle && i > 0; --i) std::swap(order[i], order[key[i].below(i + 1)]);
-  return order;
-}
-
 std::string fingerprint(const Dataset& data) {
   std::uint32_t checksum = 0;
   for (const Tensor& x : {data.inputs, data.targets})
@@ -81,7 +74,7 @@ struct Trainer::Impl {
   Stepper::Tally step(const MakeBatch& make_batch) {
     require_steps(1);
     RandomRollback rollback;
-    const Stepper::Tally tally = stepper.train(make_batch(network.training()), steps + 1);
+    const Stepper::Tally tally = stepper.train(make_batch(), steps + 1);
     rollback.keep();
     ++steps;
     if (options.schedule != nullptr && options.schedule->per_batch()) options.schedule->step();
@@ -96,21 +89,20 @@ struct Trainer::Impl {
   }
 
   Evaluation evaluate(const Dataset& data, Index batch_size) {
-    const Dims order = sample_order(sample_count(data), false, RandomKey(0));
+    const Dims order = sample_order(sample_count(data));
     require(batch_size >= 1, "Trainer", "batch_size must be at least 1, got ", batch_size);
     const nn::TemporaryMode evaluating(network, false);
     const RandomRollback rollback;
     Stepper::Tally all;
+ Scores scores;
     for (std::span rest(order); !rest.empty();) {
       const std::span samples = rest.first(std::min<size_t>(batch_size, rest.size()));
-      const Stepper::Tally tally = stepper.measure(batches.make(data, samples, false));
-      add(tally, all.loss, all.weight);
-      all.correct += tally.correct;
-      all.labelled += tally.labelled;
+      add(stepper.measure(batches.make(data, samples), scores), all.loss, all.weight);
       rest = rest.subspan(samples.size());
     }
-    return {all.weight > 0 ? all.loss / all.weight : 0,
-            all.labelled > 0 ? std::optional(all.correct / all.labelled) : std::nullopt};
+    Evaluation evaluation{all.weight > 0 ? all.loss / all.weight : 0, {}};
+ scores.report(evaluation);
+ return evaluation;
   }
 
   class Run;
@@ -140,7 +132,8 @@ class Trainer::Impl::Run {
     if (options.validation) sample_count(*options.validation);
     require(t_.options.schedule == nullptr || !t_.options.schedule->maximises() || options.validation, "Trainer",
             "a schedule with mode 'max' watches the validation accuracy, so fit needs validation data");
-    if (!options.checkpoint.empty()) resume();
+    at_.data_key = RandomKey::draw().bits();
+ if (!options.checkpoint.empty()) resume();
     t_.require_steps((options.epochs - std::ssize(at_.epochs)) * batches_ - at_.batch);
   }
 
@@ -157,7 +150,7 @@ class Trainer::Impl::Run {
                  {"loss", t_.loss->to_string()},
                  {"training data", fingerprint(data_)},
                  {"batch size", text(options_.batch_size)},
-                 {"shuffling", options_.shuffle ? "on" : "off"},
+                 {"shuffling", options_.balanced ? "balanced" : options_.shuffle ? "on" : "off"},
                  {"preprocessing", t_.options.preprocess.to_string()},
                  {"augmentation", t_.options.augment.to_string()},
                  {"gradient clipping", t_.options.clip_grad_norm ? text(*t_.options.clip_grad_norm) : "off"},
@@ -200,23 +193,20 @@ class Trainer::Impl::Run {
 
   /// These give whether to go on.
   bool train_epoch() {
-    // Until its first step is done, an epoch can start again with the same key.
-    RandomRollback rollback;
-    if (at_.batch == 0) at_.order_key = RandomKey::draw().bits();
-    const Dims order = sample_order(samples_, options_.shuffle, RandomKey(at_.order_key));
+    // The data has keys of its own, so that networks which draw differently still see the same batches.
+    const RandomKey key = RandomKey(at_.data_key)[at_.epochs.size()];
+    const Dims order = options_.balanced ? balanced_order(data_.targets, key[0]) : sample_order(samples_, options_.shuffle ? std::optional(key[0]) : std::nullopt);
     while (at_.batch < batches_) {
       const auto start = Clock::now();
       const Index first = at_.batch * options_.batch_size;
       const std::span samples =
           std::span(order).subspan(first, at_.batch + 1 == batches_ ? samples_ - first : options_.batch_size);
       at_.lr = t_.optimizer.param_groups()[0].lr;
-      t_.add(t_.step([&](bool augments) { return t_.batches.make(data_, samples, augments); }), at_.loss, at_.weight);
-      rollback.keep();
+      t_.add(t_.step([&] { return t_.batches.make(data_, samples, key[at_.batch + 1]); }), at_.loss, at_.weight);
       ++at_.batch;
       at_.seconds += seconds_since(start);
       if (!report_step()) return false;
     }
-    rollback.keep();
     return true;
   }
 
@@ -234,12 +224,12 @@ class Trainer::Impl::Run {
 
   bool end_epoch() {
     Epoch epoch{std::ssize(at_.epochs) + 1, mean_loss(), at_.lr, at_.seconds, {}};
-    if (options_.validation) epoch.validation = t_.evaluate(*options_.validation, options_.batch_size);
+    if (options_.validation) epoch.validation.emplace(t_.evaluate(*options_.validation, options_.batch_size)).confusion = {};
     if (optim::LRScheduler* const schedule = t_.options.schedule; schedule != nullptr && !schedule->per_batch()) {
       const Evaluation watched = epoch.validation.value_or(Evaluation{epoch.loss, {}});
       schedule->step(schedule->maximises() ? watched.accuracy : watched.loss);
     }
-    at_ = {std::move(at_.epochs)};
+    at_ = {std::move(at_.epochs), at_.data_key};
     at_.epochs.push_back(epoch);
     save();
     return !options_.on_epoch || options_.on_epoch(epoch);
@@ -264,7 +254,11 @@ Trainer::~Trainer() = default;
 
 Tensor Trainer::step(const Tensor& inputs, const Tensor& targets) {
   const auto lock = impl_->claim();
-  return scalar(impl_->step([&](bool augments) { return impl_->batches.make({inputs, targets}, augments); }).loss);
+  const auto make_batch = [&] {
+    const bool augments = impl_->network.training() && impl_->batches.augments();
+    return impl_->batches.make({inputs, targets}, augments ? std::optional(RandomKey::draw()) : std::nullopt);
+  };
+  return scalar(impl_->step(make_batch).loss);
 }
 
 std::vector<Epoch> Trainer::fit(const Dataset& train, const FitOptions& options) {
@@ -280,7 +274,7 @@ Evaluation Trainer::evaluate(const Dataset& data, Index batch_size) {
 Profile Trainer::profile(const Tensor& inputs, const Tensor& targets, int repeats) {
   const auto lock = impl_->claim();
   const RandomRollback rollback;
-  return impl_->stepper.profile(impl_->batches.make({inputs, targets}, false), repeats);
+  return impl_->stepper.profile(impl_->batches.make({inputs, targets}), repeats);
 }
 
 Index Trainer::batches_per_epoch(Index samples, Index batch_size) {

@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 
 import hubel
-from hubel.cli import info, predict, train
+from hubel.cli import experiments, info, predict, train
 from hubel.cli.output import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (train.train, predict.predict, info.info):
+for command in (train.train, predict.predict, info.info, experiments.compare, experiments.reproduce):
     app.command()(command)
 
 

@@ -2,6 +2,19 @@
 
 from hubel.data.cifar import cifar10, cifar100
 from hubel.data.dataset import Dataset
+from hubel.data.folders import load_folder
 from hubel.data.idx import fashion_mnist, fashion_sample, mnist
+from hubel.data.norb import small_norb
+from hubel.data.voc import voc2012
 
-__all__ = ["Dataset", "cifar10", "cifar100", "fashion_mnist", "fashion_sample", "mnist"]
+__all__ = [
+    "Dataset",
+    "cifar10",
+    "cifar100",
+    "fashion_mnist",
+    "fashion_sample",
+    "load_folder",
+    "mnist",
+    "small_norb",
+    "voc2012",
+]

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import tarfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from hubel.data.dataset import Dataset
-from hubel.data.sources import Folder, Source, find_file
+from hubel.data.sources import Folder, Source, find_file, read_members
 
 _ADDRESS = "https://www.cs.toronto.edu/~kriz/"
 CIFAR10 = Source(
@@ -32,17 +30,7 @@ def _read_files(source: Source, root: Folder, download: bool, subfolder: str, na
     if first := find_file(folder, [subfolder], names):
         return {name: (first.parent / name).read_bytes() for name in names}
     archive = source.fetch(folder, next(iter(source.checksums)), download)
-    files = {}
-    try:
-        with tarfile.open(archive, "r|*") as members:
-            for member in members:
-                if Path(member.name).name in names and (file := members.extractfile(member)):
-                    files[Path(member.name).name] = file.read()
-    except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise ValueError(f"{archive} is damaged ({error}); delete it and try again") from error
-    if missing := [name for name in names if name not in files]:
-        raise ValueError(f"{archive} lacks {', '.join(missing)}; delete it and try again")
-    return files
+    return read_members(archive, names, lambda path: Path(path).name)
 
 
 def _parse(files: dict[str, bytes], names: Sequence[str], label_bytes: int, classes: list[str]) -> Dataset:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gzip
 import math
-import zlib
 from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
@@ -13,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubel.data.dataset import Dataset
-from hubel.data.sources import Folder, Source, find_file
+from hubel.data.sources import Folder, Source, find_file, read_unzipped
 
 MNIST = Source(
     "mnist",
@@ -50,12 +48,7 @@ FASHION_CLASSES = (
 
 
 def _read_idx(path: Path, rank: int) -> NDArray[np.uint8]:
-    contents = path.read_bytes()
-    try:
-        # Browsers unpack such a download and keep its name, so the contents decide.
-        contents = gzip.decompress(contents) if contents.startswith(b"\x1f\x8b") else contents
-    except (OSError, EOFError, zlib.error) as error:
-        raise ValueError(f"{path} is damaged ({error}); delete it and try again") from error
+    contents = read_unzipped(path)
     header = 4 + 4 * rank
     shape = [int.from_bytes(contents[at : at + 4], "big") for at in range(4, header, 4)]
     if contents[:4] != bytes([0, 0, 8, rank]) or len(contents) != header + math.prod(shape):

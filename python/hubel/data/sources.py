@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import gzip
 import os
-from collections.abc import Mapping, Sequence
+import tarfile
+import zlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,3 +52,27 @@ def find_file(folder: Path, subfolders: Sequence[str], names: Sequence[str]) -> 
     """The first of `names` that is in `folder` or in one of its `subfolders`."""
     paths = (folder / subfolder / name for subfolder in ("", *subfolders) for name in names)
     return next((path for path in paths if path.is_file()), None)
+
+
+def read_unzipped(path: Path) -> bytes:
+    contents = path.read_bytes()
+    try:
+        # Browsers unpack such a download and keep its name, so the contents decide.
+        return gzip.decompress(contents) if contents.startswith(b"\x1f\x8b") else contents
+    except (OSError, EOFError, zlib.error) as error:
+        raise ValueError(f"{path} is damaged ({error}); delete it and try again") from error
+
+
+def read_members(archive: Path, names: Sequence[str], name_of: Callable[[str], str]) -> dict[str, bytes]:
+    """The files of a tar archive whose paths `name_of` turns into one of `names`. Nothing is unpacked to disk."""
+    wanted, files = set(names), {}
+    try:
+        with tarfile.open(archive) as members:
+            for member in members:
+                if name_of(member.name) in wanted and member.isfile() and (file := members.extractfile(member)):
+                    files[name_of(member.name)] = file.read()
+    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"{archive} is damaged ({error}); delete it and try again") from error
+    if missing := [name for name in names if name not in files]:
+        raise ValueError(f"{archive} lacks {missing[0]}; delete it and try again")
+    return files

@@ -1,6 +1,7 @@
 """Layers, losses and the modules that networks are made of."""
 
 from hubel.nn import functional, init, utils
+from hubel.nn.c_layer import CLayer, Fields, ScaledTanh, SLayer
 from hubel.nn.containers import ModuleList, Sequential
 from hubel.nn.layers import (
     GELU,
@@ -9,21 +10,33 @@ from hubel.nn.layers import (
     BatchNorm1d,
     BatchNorm2d,
     Conv2d,
+    ConvTranspose2d,
     Dropout,
     Flatten,
     Identity,
     LeakyReLU,
     Linear,
     MaxPool2d,
+    PixelShuffle,
     ReLU,
     Sigmoid,
     SiLU,
     Softmax,
     Tanh,
+    Upsample,
 )
 from hubel.nn.losses import BCEWithLogitsLoss, CrossEntropyLoss, L1Loss, MSELoss
 from hubel.nn.module import Module, Parameter
-from hubel.nn.perceptron import MLPPool, PerceptronPool
+from hubel.nn.perceptron import MLPPool, PerceptronPool, PerceptronUpscale
+from hubel.nn.pooling import (
+    DetailPreservingPool,
+    GatedPool,
+    GuidedPool,
+    HalfGaussPool,
+    ISPGaussPool,
+    MixedPool,
+    StochasticPool,
+)
 
 __all__ = [
     "GELU",
@@ -32,10 +45,18 @@ __all__ = [
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
+    "CLayer",
     "Conv2d",
+    "ConvTranspose2d",
     "CrossEntropyLoss",
+    "DetailPreservingPool",
     "Dropout",
+    "Fields",
     "Flatten",
+    "GatedPool",
+    "GuidedPool",
+    "HalfGaussPool",
+    "ISPGaussPool",
     "Identity",
     "L1Loss",
     "LeakyReLU",
@@ -43,16 +64,23 @@ __all__ = [
     "MLPPool",
     "MSELoss",
     "MaxPool2d",
+    "MixedPool",
     "Module",
     "ModuleList",
     "Parameter",
     "PerceptronPool",
+    "PerceptronUpscale",
+    "PixelShuffle",
     "ReLU",
+    "SLayer",
+    "ScaledTanh",
     "Sequential",
     "SiLU",
     "Sigmoid",
     "Softmax",
+    "StochasticPool",
     "Tanh",
+    "Upsample",
     "functional",
     "init",
     "utils",

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from hubel.nn.module import Module
 
 if TYPE_CHECKING:
@@ -181,3 +183,43 @@ class Softmax(Module):
 
     def __init__(self, dim: int) -> None:
         self._become("Softmax", dim)
+
+
+class ConvTranspose2d(Module):
+    """The transpose of a convolution, which makes images `stride` times as large."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: IntOrInts,
+        stride: IntOrInts = 1,
+        padding: IntOrInts = 0,
+        output_padding: IntOrInts = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: IntOrInts = 1,
+    ) -> None:
+        window = kernel_size, stride, padding, output_padding
+        self._become("ConvTranspose2d", in_channels, out_channels, *window, groups, bool(bias), dilation)
+
+
+class Upsample(Module):
+    """Resizes images to `size` or by `scale_factor`. `mode` is "nearest", "nearest-exact" or "bilinear"."""
+
+    def __init__(
+        self,
+        size: IntOrInts | None = None,
+        scale_factor: float | tuple[float, float] | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+    ) -> None:
+        scales = [] if scale_factor is None else np.atleast_1d(scale_factor).tolist()
+        self._become("Upsample", size, scales, mode, bool(align_corners))
+
+
+class PixelShuffle(Module):
+    """Lays each r * r channels out as r x r pixels."""
+
+    def __init__(self, upscale_factor: int) -> None:
+        self._become("PixelShuffle", upscale_factor)

@@ -14,8 +14,7 @@ from hubel._core import Tensor
 from hubel.nn._tracing import Rebuild, flatten, outside_random_state
 
 if TYPE_CHECKING:
-    from hubel._core import Module as EngineModule
-from hubel._core import TensorLike
+    from hubel._core import TensorLike
 
 M = TypeVar("M", bound="Module")
 
@@ -92,6 +91,14 @@ class Module:
             self._parts[name] = wrapped[key]
         self._connect()
 
+    @classmethod
+    def _round(cls: type[M], core: EngineModule, wrapped: dict[int, Any], *more: Any) -> M:
+        """The Python side of a layer that the engine made. Its settings and `more` are its maker's arguments."""
+        layer = cls.__new__(cls)
+        arguments = (*(value for _, value in core.settings), *more)
+        layer._adopt(core, (_make_layer, core.type_name, arguments), wrapped)
+        return layer
+
     def _wrap_child(self, core: EngineModule, wrapped: dict[int, Any]) -> Module:
         """The Python module for a child that the engine made."""
         raise TypeError(f"{type(self).__name__} has no children of the engine's making")
@@ -119,7 +126,7 @@ class Module:
         if name in self._parts:
             return self._parts[name]
         settings = dict(self._core.settings)
-        if settings and name in ("weight", "bias", "running_mean", "running_var", "pos_weight"):
+        if settings and name in ("weight", "square_weight", "bias", "running_mean", "running_var", "pos_weight"):
             return None
         if name in settings:
             value = settings[name]

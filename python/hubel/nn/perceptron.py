@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hubel import _core
 from hubel.nn.containers import Indexed
-from hubel.nn.module import Module, _make_layer
+from hubel.nn.module import Module
 
 if TYPE_CHECKING:
     from hubel._core import IntOrInts
@@ -17,7 +17,8 @@ class PerceptronPool(Module):
     """`units` perceptrons, a square number, read each window of each channel; their outputs lie side by side.
 
     `activation` is None, "relu", "sigmoid" or "tanh". `init` is "average", "pattern" or "glorot"; the default
-    is "average" for one unit and "pattern" for more.
+    is "average" for one unit and "pattern" for more. `sharing` gives perceptrons of its own to each "channel"
+    (which needs `channels`), each window's position ("field", which needs `input_size`), or both ("tensor").
     """
 
     def __init__(
@@ -30,9 +31,13 @@ class PerceptronPool(Module):
         bias: bool = True,
         activation: str | None = None,
         init: str = "auto",
+        sharing: str = "all",
+        channels: int = 0,
+        input_size: IntOrInts = 0,
         lr_factor: float = 0.1,
     ) -> None:
-        self._become("PerceptronPool", window, stride, units, padding, bool(bias), activation or "none", init)
+        settings = window, stride, units, padding, bool(bias), activation or "none", sharing
+        self._become("PerceptronPool", *settings, init, channels, input_size)
         _set_lr_factor(self, lr_factor)
 
 
@@ -47,7 +52,9 @@ class MLPPool(Indexed):
         self,
         hidden: int | Sequence[int] = 4,
         window: IntOrInts = 2,
+        stride: IntOrInts | None = None,
         *,
+        padding: IntOrInts = 0,
         bias: bool = True,
         activation: str | None = None,
         output_activation: str | None = None,
@@ -55,14 +62,31 @@ class MLPPool(Indexed):
         lr_factor: float = 0.1,
     ) -> None:
         layers = list(hidden) if isinstance(hidden, Sequence) else [hidden]
-        self._become("MLPPool", layers, window, bool(bias), activation or "none", output_activation or "none", init)
+        activations = activation or "none", output_activation or "none"
+        self._become("MLPPool", layers, window, stride, padding, bool(bias), *activations, init)
         _set_lr_factor(self, lr_factor)
 
     def _wrap_child(self, core: _core.Module, wrapped: dict[int, Any]) -> Module:
-        layer = PerceptronPool.__new__(PerceptronPool)
-        arguments = (*(value for _, value in core.settings), "average")
-        layer._adopt(core, (_make_layer, "PerceptronPool", arguments), wrapped)
-        return layer
+        return PerceptronPool._round(core, wrapped, "average", 0, 0)
+
+
+class PerceptronUpscale(Module):
+    """Makes images `scale` times as high and wide, with scale² perceptrons on each window at stride 1.
+
+    The edge is repeated to keep the size exact. It starts as linear interpolation.
+    """
+
+    def __init__(
+        self,
+        scale: int = 2,
+        window: int = 2,
+        *,
+        bias: bool = True,
+        activation: str | None = None,
+        lr_factor: float = 0.1,
+    ) -> None:
+        self._become("PerceptronUpscale", scale, window, bool(bias), activation or "none")
+        _set_lr_factor(self, lr_factor)
 
 
 def _set_lr_factor(layer: Module, factor: float) -> None:

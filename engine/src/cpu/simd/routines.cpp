@@ -1,6 +1,7 @@
 // Built once for each instruction set, with HUBEL_ROUTINES naming its table.
 
 #include "core/transpose.h"
+#include "cpu/simd/patches.h"
 #include "cpu/simd/product.h"
 #include "cpu/simd/rowwise.h"
 #include "cpu/simd/windows.h"
@@ -16,7 +17,11 @@ constinit const Routines HUBEL_ROUTINES{
     .formula = {HUBEL_FORMULAS(HUBEL_FORMULA_LOOP)},
     .sum = {sum_columns<SumKind::Plain>, sum_columns<SumKind::Moments>, sum_columns<SumKind::Covariance>},
     .multiply = multiply<>,
-    .transpose = transpose_block<Vec>,
+    .dots = dot_products,
+ .gather = gather_patches,
+ .scatter = scatter_patches,
+ .mix = mix_pixels,
+ .transpose = transpose_block<Vec>,
     .transform = {transform_tiles<InputRule>, transform_tiles<OutputRule>, transform_tiles<GradientRule>,
                   transform_tiles<WeightRule>, transform_tiles<WeightGradientRule>},
     .slide = slide,

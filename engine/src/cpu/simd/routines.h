@@ -98,6 +98,37 @@ struct PoolRow {
 
 enum class Pooling : unsigned char { Max, Average, MaxGradient, AverageGradient };
 
+/// Receptive fields as rows of `patches`. Tap t of pixel p is at `image[origins[p] + fields[p][t]]`.
+struct Patches {
+  float* image;
+  const Index* origins;
+  float* patches;
+  Index stride;
+  const Index* const* fields;
+  /// A field that equals `square` can be copied in fewer, longer runs.
+  const Index *square, *runs;
+  Index run_count, run_floats, taps, channels, pixels;
+};
+
+/// c[r][n] = the dot product of row r of a and row n of b. `c` is written four columns at a time.
+struct Dots {
+  const float* a;
+  Index a_stride;
+  const float* b;
+  Index b_stride;
+  float* c;
+  Index c_stride, rows, columns, depth;
+};
+
+/// Output pixel p sums `weights[t] * in[offsets[t] + c]`, for t from `starts[p]` to `starts[p + 1]`.
+struct Mix {
+  const float* in;
+  const Index *starts, *offsets;
+  const float* weights;
+  float* out;
+  Index pixels, channels;
+};
+
 struct Routines {
   Index lanes;
   /// The most columns of one product.
@@ -105,6 +136,11 @@ struct Routines {
   void (*formula[formula_count])(const FormulaCall&);
   void (*sum[3])(const SumCall&);
   void (*multiply)(const Product&);
+  void (*dots)(const Dots&);
+  /// These copy taps into patches, and add patches to an image with padded pixels.
+  void (*gather)(const Patches&);
+  void (*scatter)(const Patches&);
+  void (*mix)(const Mix&);
   void (*transpose)(float* to, Index to_stride, const float* from, Index from_stride, Index rows, Index columns);
   /// The destination is padded.
   void (*transform[5])(const TileLayout& to, const TileLayout& from, Index tiles, Index channels);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Windows that slide over each channel apart: depthwise convolution, perceptrons and pooling.
+// Windows that slide over each channel apart: depthwise convolution, perceptrons, resizing and pooling.
 
 #include "cpu/simd/elementary.h"
 
@@ -51,6 +51,24 @@ inline void correlate(const Slide& s, double* sums, Index sum_stride) {
   for (; t + 9 <= s.tap_count; t += 9) correlate_taps<9>(s, t, sums, sum_stride);
   for (; t + 4 <= s.tap_count; t += 4) correlate_taps<4>(s, t, sums, sum_stride);
   for (; t < s.tap_count; ++t) correlate_taps<1>(s, t, sums, sum_stride);
+}
+
+inline void mix_pixels(const Mix& given) {
+  const Mix m = given;
+  for (Index pixel = 0; pixel < m.pixels; ++pixel) {
+    float* const out = m.out + pixel * m.channels;
+    // Terms go in pairs, which is all that most pixels have.
+    for (Index first = m.starts[pixel], t = first, end = m.starts[pixel + 1]; t < end || t == first; t += 2) {
+      const float* const a = m.in + (t < end ? m.offsets[t] : 0);
+      const float* const b = m.in + (t + 1 < end ? m.offsets[t + 1] : 0);
+      for (Index c = 0; c < m.channels; c += lanes) {
+        Vec sum = t > first ? load(out + c) : Vec{};
+        if (t < end) sum += m.weights[t] * load(a + c);
+        if (t + 1 < end) sum += m.weights[t + 1] * load(b + c);
+        store(out + c, sum, m.channels - c);
+      }
+    }
+  }
 }
 
 /// One window's channels. A `side` other than 0 promises a square window of that size.
