@@ -72,6 +72,7 @@ def compare(name, options, weights):
     count = max(3, round(0.7 / median(ours.time("step", 3))))
     our_peak = ours.peak_bytes
     ours.time("fit", 1)
+    ours.time("eager", 3)
     runs = {(ours, task): [] for task in ("step", "fit", "eager")} | {(peer, "step"): [] for peer in peers}
     for _ in range(options.rounds):
         for (worker, task), times in runs.items():

@@ -47,7 +47,7 @@ def _decode(file: IO[bytes], name: str | os.PathLike[str], convert: Callable[[Im
 def _labels(image: Image.Image) -> Pixels:
     if image.format in ("JPEG", "MPO"):
         raise ValueError("JPEG changes a mask's labels; save masks as PNG")
-    values = np.atleast_3d(ImageOps.exif_transpose(image) or image)
+    values = np.atleast_3d(np.asarray(ImageOps.exif_transpose(image) or image))
     if values.shape[2] > 2 and (values[..., :3] != values[..., :1]).any():
         raise ValueError("a colour mask needs a table from colours to classes; save it as grey or palette indices")
     if image.mode == "F" or values.min() < 0 or values[..., 0].max() > 255:

@@ -107,8 +107,9 @@ class UNet(nn.Module):
             [Residual(512, 128), Residual(256, 64), Residual(128, 32), nn.Conv2d(64, classes, 1)]
         )
 
-    def forward(self, x: Tensor) -> Tensor:
-        x, skips = self.stem(x), []
+    def forward(self, image: Tensor) -> Tensor:
+        x: Tensor = self.stem(image)
+        skips = []
         for level in self.down:
             skips.append(x)
             x = level(x)
@@ -165,7 +166,7 @@ def lenet_norb(
     because its one field covers its whole input. `connections` uses LeCun's tables. `pool` replaces the S-layers.
     """
     orders = [order] * 3 if isinstance(order, int) else list(order)
-    kinds = list(fields) if isinstance(fields, list | tuple) else [fields, fields, None]
+    kinds = list(fields) if isinstance(fields, Sequence) and not isinstance(fields, str) else [fields, fields, None]
     channels, *sides = input_shape
     after_c1 = [side - 4 for side in sides]
     after_c2 = [side // 4 - 5 for side in after_c1]

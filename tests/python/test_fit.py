@@ -93,6 +93,61 @@ def test_augmentation_draws_every_crop_and_flip_and_moves_masks_along(rng):
     np.testing.assert_array_equal(masks, seen[:, 0])
 
 
+@pytest.mark.parametrize(
+    "augment",
+    [hb.Augment(scale=(0.3, 1), ratio=(0.5, 2), flip=True), hb.Augment(3, rotation=40, zoom=0.3), hb.Augment(3, True, (0.5, 1), rotation=90)],
+    ids=repr,
+)
+def test_masks_follow_crops_and_warps(augment):
+    mask = np.kron(np.arange(1, 7).reshape(2, 3), np.ones((24, 20))).astype(np.uint8)
+    masks = np.repeat(mask[None], 30, 0)
+    seen, moved = seen_by_loss(40 * masks[:, None], masks, augment=augment)
+    assert (np.rint(seen[:, 0] * 255 / 40) == moved).mean() > 0.93
+    assert len({m.tobytes() for m in moved}) == 30
+    assert set(np.unique(moved)) <= set(range(7))
+
+
+def test_crops_turns_and_tints_have_their_ranges():
+    ramps = np.repeat(np.mgrid[:41, :41].astype(np.uint8)[None] * 4 + 40, 300, 0)
+
+    def slopes(**settings):
+        seen = seen_by_loss(ramps, np.zeros(300), augment=hb.Augment(**settings))[0] * 255 / 4
+        return (seen[:, :, 30, 20] - seen[:, :, 10, 20]) / 20, (seen[:, :, 20, 30] - seen[:, :, 20, 10]) / 20
+
+    def assert_range(values, expected, tolerance):
+        np.testing.assert_allclose([values.min(), values.max()], expected, atol=tolerance)
+
+    down, across = slopes(scale=(0.25, 0.5), ratio=(0.5, 2))
+    assert_range(down[:, 0] * across[:, 1], [0.25, 0.5], 0.03)
+    assert_range(np.log2(across[:, 1] / down[:, 0]), [-1, 1], 0.1)
+    _, across = slopes(rotation=20, zoom=0.25)
+    assert_range(np.degrees(np.arctan2(*across.T)), [-20, 20], 1)
+    assert_range(1 / np.hypot(*across.T), [0.75, 1.25], 0.03)
+    offsets = np.rint(seen_by_loss(ramps, np.zeros(300), augment=hb.Augment(colour=0.1))[0] * 255) - ramps
+    assert_range(offsets, [-25, 25], 1)
+    assert not offsets.std((2, 3)).any()
+    assert seen_by_loss(ramps, np.zeros(300), augment=hb.Augment(9, zoom=0.5, repeat_edge=True))[0].min() * 255 > 39.9
+
+
+def test_a_masks_new_border_is_ignored():
+    net = nn.Conv2d(1, 2, 1)
+    net.load_state_dict({"weight": np.zeros((2, 1, 1, 1)), "bias": [0, 50]})
+    trainer = hb.Trainer(net, hb.optim.SGD(net.parameters(), lr=0), augment=hb.Augment(padding=3, rotation=45))
+    assert trainer.step(np.ones((20, 1, 8, 8), np.uint8), np.ones((20, 8, 8), np.uint8)).item() < 1e-6
+
+
+def test_balanced_batches_hold_each_class_equally_often():
+    labels = np.repeat([0, 1, 2], [50, 7, 3])
+    net = Function(lambda x, w: x * w, [1.0])
+
+    def imbalance(y, target):
+        return 0 * y.sum() + sum(abs((target == label).sum() - 2) for label in range(3))
+
+    trainer = hb.Trainer(net, hb.optim.SGD(net.parameters()), imbalance)
+    losses = [trainer.fit((np.zeros(60), labels), batch_size=6, balanced=on, progress=False)[0].loss for on in (True, False)]
+    assert losses[0] == 0 < losses[1]
+
+
 def test_each_epoch_sees_every_sample_once():
     net = Function(lambda x, w: x * w, [1.0])
     trainer = hb.Trainer(net, hb.optim.SGD(net.parameters(), lr=0), nn.L1Loss(reduction="sum"))
@@ -156,3 +211,14 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path):
     fit(whole)
     assert len(fit(resumed, checkpoint=tmp_path)) == 3
     assert_close(resumed.network[5].weight, whole.network[5].weight, 1e-3)
+
+
+def test_confusion_and_mean_iou(rng):
+    x, labels = normal(rng, 9, 4, 5, 6), rng.choice([0, 1, 2, 255], (9, 5, 6)).astype(np.uint8)
+    x[:, 3] = -9
+    net = Function(lambda x, w: x * w, [1.0])
+    result = hb.Trainer(net, hb.optim.SGD(net.parameters()), nn.CrossEntropyLoss(ignore_index=255)).evaluate((x, labels), 4)
+    found, counted = x.argmax(1), labels != 255
+    assert result.confusion.tolist() == [[((labels == a) & (found == b)).sum() for b in range(4)] for a in range(4)]
+    overlaps = [((labels == c) & (found == c)).sum() / (((labels == c) | (found == c)) & counted).sum() for c in range(3)]
+    assert result.mean_iou == pytest.approx(np.mean(overlaps))

@@ -98,3 +98,9 @@ def test_predict_gives_masks_at_each_images_own_size(size, photo):
 def test_a_mean_in_pixel_units_is_refused():
     with pytest.raises(ValueError, match="applies to pixel / 255"):
         hb.Preprocess([122.8, 117, 104.3], 1)
+
+
+def test_per_image_standardisation(photo):
+    pixels = np.asarray(photo).transpose(2, 0, 1)
+    assert_close(hb.Preprocess(per_image=True)(photo)[0], (pixels - pixels.mean()) / pixels.std())
+    assert not hb.Preprocess(per_image=True)(np.full((4, 4), 7, np.uint8)).numpy().any()

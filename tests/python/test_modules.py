@@ -25,6 +25,10 @@ LAYERS = [
     ("AvgPool2d", (3, 2, 1), {"count_include_pad": False}),
     ("AdaptiveAvgPool2d", ((2, 3),), {}),
     ("Flatten", (2,), {}),
+    ("ConvTranspose2d", (4, 6, 3), {"stride": 2, "padding": 1, "output_padding": 1, "groups": 2}),
+    ("Upsample", (), {"scale_factor": (2, 1.5)}),
+    ("Upsample", ((9, 4),), {"mode": "bilinear", "align_corners": True}),
+    ("PixelShuffle", (2,), {}),
     ("Softmax", (1,), {}),
     ("LeakyReLU", (0.3,), {}),
     ("GELU", ("tanh",), {}),
@@ -75,6 +79,23 @@ def test_the_zoo_matches_its_pytorch_twins(name, pool, rng):
     theirs.load_state_dict({key: torch.tensor(value.numpy()) for key, value in ours.state_dict().items()})
     x = normal(rng, 4, 3, 32, 32)
     assert_close(ours(x), theirs(torch.tensor(x).double()))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "shape"),
+    [
+        ("net_d", {"pool": "perceptron"}, (2, 3, 67, 75)),
+        ("net_d", {"pool": "max", "upscale": "transposed"}, (2, 3, 64, 97)),
+        ("lenet_norb", {"fields": "dynamic", "connections": False}, (2, 2, 96, 96)),
+    ],
+)
+def test_the_other_networks_match_their_twins_as_models(name, options, shape, rng):
+    ours, theirs = getattr(hb.models, name)(**options), getattr(peer_networks, name)(**options).double().eval()
+    for parameter in ours.parameters():
+        parameter.add_(hb.randn_like(parameter), 0.01)
+    theirs.load_state_dict({key: torch.tensor(value.numpy()) for key, value in ours.state_dict().items()})
+    x = normal(rng, *shape)
+    assert_close(hb.compile(ours, np.zeros((1, shape[1], 96, 96)))(x), theirs(torch.tensor(x).double()))
 
 
 def test_parts_are_listed_once_and_stay_the_same_objects():

@@ -28,6 +28,7 @@ UNARY = {
     "leaky_relu": lambda f, x: f.leaky_relu(x, 0.2),
     "sigmoid": lambda f, x: f.sigmoid(x * 3),
     "tanh": lambda f, x: f.tanh(x * 2),
+    "scaled tanh": lambda f, x: f.scaled_tanh(x * 2),
     "small tanh": lambda f, x: f.tanh(x * 1e-3),
     "gelu": lambda f, x: f.gelu(x * 2),
     "gelu tanh": lambda f, x: f.gelu(x * 2, approximate="tanh"),
@@ -250,3 +251,12 @@ def test_dropout_scales_what_it_keeps():
     assert abs((y.numpy() == 0).mean() - 0.25) < 0.01
     np.testing.assert_array_equal(x.grad, y)
     assert not hb.dropout(x, 1).numpy().any()
+
+
+@given(st.data(), any_shape, generators)
+def test_index_select(data, shape, rng):
+    axis = data.draw(st.integers(0, len(shape) - 1))
+    indices = rng.integers(0, shape[axis], 9)
+    check(lambda f, x: x.index_select(axis, f.tensor(indices)), normal(rng, *shape))
+    with pytest.raises(ValueError, match=f"index {shape[axis]} is out of range"):
+        hb.zeros(shape).index_select(axis, [shape[axis]])

@@ -4,7 +4,9 @@ import numpy as np
 import peer_networks
 import pytest
 import torch
-from oracle import assert_close, normal
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import assert_close, check, normal
 
 import hubel as hb
 from hubel import nn
@@ -25,6 +27,18 @@ def count(module):
         ("net_c", "strided", 344_512),
         ("net_c", "perceptron", 15),
         ("net_c", "nn-4-1", 75),
+        ("net_a", "perceptron-no-bias", 8),
+        ("net_a", "nn-4-relu-1-relu", 50),
+        ("net_a", "nn-z", 960),
+        ("net_a", "nn-field", 1_600),
+        ("net_a", "nn-tensor", 122_880),
+        ("net_b", "stochastic", 0),
+        ("net_b", "mixed", 2),
+        ("net_b", "dpp", 4),
+        ("net_b", "gated", 18),
+        ("net_b", "gfgp", 46_080 + 432),  # The paper leaves out the biases.
+        ("net_b", "isp-gauss", 69_840),
+        ("net_d", "perceptron", 32),
     ],
 )
 def test_the_papers_parameter_counts(name, pool, added):
@@ -87,3 +101,42 @@ def test_perceptrons_train_slowly_and_without_decay():
     pool(np.ones((1, 1, 2, 2))).backward()
     hb.optim.SGD(pool.parameters(), lr=1, weight_decay=0.5).step()
     assert_close(pool.weight, np.full((1, 2, 2), 0.15))
+
+
+def test_the_counts_of_the_global_perceptron_and_the_upscalers():
+    net = hb.models.net_b(global_perceptron=True)
+    assert (count(net) - count(hb.models.net_b("max")), net[-3].weight.lr_factor) == (75, 0.001)
+    assert [count(layer) for layer in hb.models.net_d().up] == [20, 20, 20, 80]
+
+
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("sharing", ["channel", "field", "tensor"])
+@given(st.sampled_from([1, 5, 18]), st.integers(1, 3), st.integers(1, 3), st.integers(0, 1), st.sampled_from([1, 4, 9]), st.booleans())
+def test_perceptrons_that_are_not_shared(sharing, channels, window, stride, padding, units, bias):
+    rng = np.random.default_rng(0)
+    layer = nn.PerceptronPool((window, 2), stride, units, padding=padding, sharing=sharing, channels=channels, input_size=(7, 5))
+
+    def pool(f, x, weight, *biases):
+        if f is hb:
+            return hb.perceptron(x, weight, *biases, stride=stride, padding=padding)
+        spread = (channels, 1, 1) if sharing == "channel" else weight.shape[:-3]
+        taps = f.pad(x, (padding,) * 4).unfold(2, window, stride).unfold(3, 2, stride)
+        y = (taps.unsqueeze(4) * weight.view(*spread, units, window, 2)).sum((-2, -1)) + sum(b.view(*spread, units) for b in biases)
+        return f.pixel_shuffle(y.permute(0, 1, 4, 2, 3).flatten(1, 2), round(units**0.5))
+
+    arrays = [normal(rng, 3, channels, 7, 5), normal(rng, *layer.weight.shape), normal(rng, *layer.bias.shape)]
+    check(pool, *arrays[: 2 + bias])
+    with pytest.raises(ValueError, match="has perceptrons for"):
+        layer(np.zeros((1, channels + 1, 17, 5)))
+
+
+@pytest.mark.parametrize("scale", [2, 3, 4])
+def test_the_upscaler_starts_as_interpolation_and_matches_pytorch(scale, rng):
+    ours, theirs = nn.PerceptronUpscale(scale), peer_networks.PerceptronUpscale(scale).double()
+    ramp = np.add.outer(10 * np.arange(3), np.arange(5))[None, None].astype(float)
+    places = [np.minimum(np.arange(size * scale) / scale, size - 1) for size in (3, 5)]
+    assert_close(ours(ramp)[0, 0], np.add.outer(10 * places[0], places[1]))
+
+    ours.load_state_dict({key: normal(rng, *value.shape) for key, value in ours.state_dict().items()})
+    theirs.load_state_dict({key: torch.tensor(value.numpy()) for key, value in ours.state_dict().items()})
+    check(lambda f, x: (ours if f is hb else theirs)(x), normal(rng, 2, 5, 3, 7))

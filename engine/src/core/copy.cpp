@@ -9,23 +9,6 @@
 
 namespace hubel {
 
-namespace {
-
-using Four = float __attribute__((vector_size(16)));
-
-/// Copies rows of a few channels, for which a call each would cost more than the copy. Gives false for others.
-template <class T, Index length = 2>
-bool copy_short_rows(T* to, Index to_stride, const T* from, Index from_stride, Index rows, Index columns) {
-  if (columns == length) {
-    for (Index r = 0; r < rows; ++r) std::memcpy(to + r * to_stride, from + r * from_stride, length * sizeof(T));
-    return true;
-  }
-  if constexpr (length < 32) return copy_short_rows<T, length < 4 ? length + 1 : 2 * length>(to, to_stride, from, from_stride, rows, columns);
-  return false;
-}
-
-}  // namespace
-
 StridedCopy::StridedCopy(const Dims& dims, const Dims& to_strides, const Dims& from_strides, DType dtype)
     : dtype_(dtype) {
   std::vector<Axis> sorted;
@@ -60,10 +43,8 @@ void StridedCopy::run(T* to, const T* from) const {
         return transpose_block<Four>(out, rows_.to, in, columns_.from, columns, rows);
       }
     }
-    if (columns_.to == 1 && columns_.from == 1 && copy_short_rows(out, rows_.to, in, rows_.from, rows, columns)) return;
- for (Index r = 0; r < rows; ++r, out += rows_.to, in += rows_.from) { if (columns_.to == 1 && columns_.from == 1) {
-        std::memcpy(out, in, columns * sizeof(T));
-      } else if (columns_.to == 1 && columns_.from == 0) {
+    if (columns_.to == 1 && columns_.from == 1) return copy_rows(out, rows_.to, in, rows_.from, rows, columns);
+ for (Index r = 0; r < rows; ++r, out += rows_.to, in += rows_.from) { if (columns_.to == 1 && columns_.from == 0) {
         std::fill_n(out, columns, *in);
       } else {
         for (Index c = 0; c < columns; ++c) out[c * columns_.to] = in[c * columns_.from];

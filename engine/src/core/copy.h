@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstring>
 
 #include "core/shape.h"
 
@@ -25,6 +26,16 @@ class StridedCopy {
   Axis rows_, columns_;
   DType dtype_;
 };
+
+/// Common numbers of channels get a loop of their own: a call for each row would cost more than its copy.
+template <class T, Index length = 1>
+void copy_rows(T* to, Index to_stride, const T* from, Index from_stride, Index rows, Index columns) {
+  if constexpr (length <= 32) {
+    if (columns != length) return copy_rows<T, (length < 4 ? length + 1 : 2 * length)>(to, to_stride, from, from_stride, rows, columns);
+    columns = length;
+  }
+  for (Index r = 0; r < rows; ++r) std::memcpy(to + r * to_stride, from + r * from_stride, columns * sizeof(T));
+}
 
 /// Calls `visit` with a zero of the C++ type that `dtype` names.
 template <class Visit>

@@ -13,7 +13,7 @@
 namespace hubel {
 namespace {
 
-constexpr int most_threads = 1024;
+
 constexpr std::array<const char*, 3> set_names{"avx512", "avx2", "baseline"};
 constexpr std::array<const char*, 3> algorithm_names{"auto", "direct", "winograd"};
 

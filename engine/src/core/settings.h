@@ -4,6 +4,8 @@
 
 namespace hubel {
 
+constexpr int most_threads = 1024;
+
 enum class InstructionSet : std::uint8_t { Avx512, Avx2, Baseline };
 enum class ConvAlgorithm : std::uint8_t { Auto, Direct, Winograd };
 

@@ -1,6 +1,8 @@
 #include "core/threads.h"
 
+#include <array>
 #include <atomic>
+#include <bit>
 #include <chrono>
 #include <condition_variable>
 #include <exception>
@@ -9,6 +11,7 @@
 #include <thread>
 #include <utility>
 
+#include "core/settings.h"
 #include "core/system.h"
 #include "hubel/runtime.h"
 
@@ -32,7 +35,27 @@ bool spin_until(const Ready& ready) {
   return false;
 }
 
-/// Workers claim tasks one by one. The caller works too and waits only for claimed tasks, so a
+/// One thread's share of the tasks. Its owner takes from the front, and others from the back.
+class alignas(64) Queue {
+ public:
+  void fill(Range tasks) { ends_.store(static_cast<std::uint64_t>(tasks.begin << 32 | tasks.end), std::memory_order_release); }
+
+  /// Gives -1 if it is empty.
+  Index take(bool from_front) {
+    for (std::uint64_t ends = ends_.load(std::memory_order_acquire);;) {
+      const auto front = static_cast<Index>(ends >> 32);
+      const auto back = static_cast<Index>(ends & 0xffffffff);
+      if (front == back) return -1;
+      if (ends_.compare_exchange_weak(ends, from_front ? ends + (std::uint64_t{1} << 32) : ends - 1)) return from_front ? front : back - 1;
+    }
+  }
+
+ private:
+  std::atomic<std::uint64_t> ends_{0};
+};
+
+/// Each thread starts on the same share of every job, which is where its cache holds the last job's
+/// results, and then helps the others. The caller works too and waits only for claimed tasks, so a
 /// worker that is asleep or descheduled delays nobody.
 class Pool {
  public:
@@ -41,11 +64,12 @@ class Pool {
     hire(get_num_threads() - 1);
     run_ = run;
     context_ = context;
-    count_ = count;
     unfinished_.store(count, std::memory_order_relaxed);
-    unclaimed_ = count;
+    const int threads = active_ + 1;
+    for (int thread = 0; thread < threads; ++thread) queues_[thread].fill(share(count, threads, thread));
+    ++jobs_;
     if (sleepers_ > 0) wake();
-    work();
+    work(0);
     while (!spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
     }
     const std::exception_ptr failure = std::exchange(failure_, nullptr);
@@ -56,12 +80,12 @@ class Pool {
 
  private:
   void hire(int workers) {
-    active_ = workers;
     try {
-      for (; started_ < workers; ++started_) std::thread([this, id = started_] { serve(id); }).detach();
+      for (; started_ < workers; ++started_) std::thread([this, thread = started_ + 1] { serve(thread); }).detach();
     } catch (const std::system_error&) {
-      active_ = started_;  // The system allows no more threads; the results are the same with fewer.
+      workers = started_;  // The system allows no more threads; the results are the same with fewer.
     }
+    if (active_ != workers) active_ = workers;
   }
 
   void wake() {
@@ -69,42 +93,42 @@ class Pool {
     has_work_.notify_all();
   }
 
-  [[noreturn]] void serve(int id) {
+  [[noreturn]] void serve(int thread) {
     const system::FlushDenormals flush;
-    const auto wanted = [&] { return unclaimed_ > 0 && id < active_; };
+    std::uint64_t seen = 0;
+    const auto wanted = [&] { return jobs_ != seen && thread <= active_; };
     for (;;) {
       if (!spin_until(wanted)) {
         std::unique_lock lock(mutex_);
         ++sleepers_;
-        // Spin again after any call, even one that was over before this worker woke.
-        if (!wanted()) {
-          do has_work_.wait(lock);
-          while (id >= active_);
-        }
+        has_work_.wait(lock, wanted);
         --sleepers_;
       }
-      work();
+      seen = jobs_;
+      work(thread);
     }
   }
 
-  void work() {
-    for (Index left = unclaimed_; left > 0;) {
-      if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-      try {
-        run_(context_, count_ - left);
-      } catch (...) {
-        const std::lock_guard lock(mutex_);
-        failure_ = std::current_exception();
+  void work(int thread) {
+    const int threads = active_ + 1;
+    for (int turn = 0; turn < threads && unfinished_.load(std::memory_order_relaxed) > 0; ++turn) {
+      Queue& queue = queues_[(thread + turn) % threads];
+      for (Index task = 0; (task = queue.take(turn == 0)) >= 0; unfinished_.fetch_sub(1, std::memory_order_release)) {
+        try {
+          run_(context_, task);
+        } catch (...) {
+          const std::lock_guard lock(mutex_);
+          failure_ = std::current_exception();
+        }
       }
-      unfinished_.fetch_sub(1, std::memory_order_release);
-      left = unclaimed_;
     }
   }
 
+  std::array<Queue, most_threads> queues_;
   void (*run_)(const void*, Index) = nullptr;
   const void* context_ = nullptr;
-  Index count_ = 0;
-  std::atomic<Index> unclaimed_{0}, unfinished_{0};
+  std::atomic<std::uint64_t> jobs_{0};
+  std::atomic<Index> unfinished_{0};
   std::atomic<int> active_{0}, sleepers_{0};
   std::atomic<bool> busy_{false};
   int started_ = 0;
@@ -133,12 +157,18 @@ Index part_count(Index items, Index work) {
 }
 
 std::vector<Range> tapered_parts(Index items, Index work) {
-  const Index threads = get_num_threads();
-  const Index most_parts = threads == 1 ? 1 : std::clamp<Index>(work / least_work, 1, 64 * threads);
-  const Index least = ceil_div(items, most_parts);
+  constexpr Index most_halvings = 5;
+  const Index threads = std::clamp<Index>(std::min(items, work / least_work), 1, get_num_threads());
+  const auto smallest_share = static_cast<std::uint64_t>(std::min(items, work / least_work) / threads);
+  const Index halvings = threads == 1 ? 0 : std::min<Index>(std::bit_width(smallest_share) - 1, most_halvings);
   std::vector<Range> parts;
-  for (Index begin = 0; begin < items; begin = parts.back().end) {
-    parts.push_back({begin, std::min(items, begin + std::max(least, (items - begin) / (2 * threads)))});
+  for (Index thread = 0; thread < threads; ++thread) {
+    Range rest = share(items, threads, thread);
+    for (Index i = 0; i < halvings; ++i) {
+      parts.push_back({rest.begin, rest.end - rest.size() / 2});
+      rest.begin = parts.back().end;
+    }
+    parts.push_back(rest);
   }
   return parts;
 }

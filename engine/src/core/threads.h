@@ -25,7 +25,7 @@ inline Range piece(Index count, Index size, Index index) { return {index * size,
 /// hand-over. `work` is the whole job's cost, roughly in floats moved.
 Index part_count(Index items, Index work);
 
-/// Cuts [0, items) into parts that get smaller, so that threads that take them in turn finish
+/// Cuts each thread's share of [0, items) into parts that get smaller, so that the threads can finish
 /// together. The cuts depend on the thread count alone, which keeps sums over parts repeatable.
 std::vector<Range> tapered_parts(Index items, Index work);
 

@@ -5,6 +5,9 @@
 namespace hubel {
 namespace {
 
+using Four = float __attribute__((vector_size(16)));
+
+
 /// Interleaves the lower halves of two vectors, or with `half` 1 the upper ones.
 template <int half, class Vector, int... lane>
 [[gnu::always_inline]] inline Vector interleave(Vector a, Vector b) {
@@ -16,25 +19,43 @@ template <int half, class Vector, int... lane>
   }
 }
 
-template <class Vector>
-[[gnu::always_inline]] inline void transpose_square(float* to, long to_stride, const float* from, long from_stride) {
-  constexpr int lanes = sizeof(Vector) / sizeof(float);
-  Vector rows[lanes];
+/// Moves the `count` vectors' values from place i to place `i << rounds`, rotating the place's bits.
+template <int count, int rounds, class Vector>
+[[gnu::always_inline]] inline void shuffle_rows(float* to, long to_stride, const float* from, long from_stride) {
+  Vector rows[count];
 #pragma GCC unroll 16
-  for (int r = 0; r < lanes; ++r) __builtin_memcpy(&rows[r], from + r * from_stride, sizeof(Vector));
+  for (int r = 0; r < count; ++r) __builtin_memcpy(&rows[r], from + r * from_stride, sizeof(Vector));
 #pragma GCC unroll 4
-  for (int round = 1; round < lanes; round *= 2) {
-    Vector mixed[lanes];
+  for (int round = 0; round < rounds; ++round) {
+    Vector mixed[count];
 #pragma GCC unroll 16
-    for (long r = 0; r < lanes / 2; ++r) {
-      mixed[2 * r] = interleave<0>(rows[r], rows[r + lanes / 2]);
-      mixed[2 * r + 1] = interleave<1>(rows[r], rows[r + lanes / 2]);
+    for (long r = 0; r < count / 2; ++r) {
+      mixed[2 * r] = interleave<0>(rows[r], rows[r + count / 2]);
+      mixed[2 * r + 1] = interleave<1>(rows[r], rows[r + count / 2]);
     }
 #pragma GCC unroll 16
-    for (int r = 0; r < lanes; ++r) rows[r] = mixed[r];
+    for (int r = 0; r < count; ++r) rows[r] = mixed[r];
   }
 #pragma GCC unroll 16
-  for (int r = 0; r < lanes; ++r) __builtin_memcpy(to + r * to_stride, &rows[r], sizeof(Vector));
+  for (int r = 0; r < count; ++r) __builtin_memcpy(to + r * to_stride, &rows[r], sizeof(Vector));
+}
+
+/// Between planes and pixels of 2, 4 or 8 channels without gaps. Gives false for other shapes.
+template <class Vector, bool to_planes, int count = 2>
+bool transpose_channels(float* to, const float* from, long plane, long pixels, long channels) {
+  constexpr int lanes = sizeof(Vector) / sizeof(float);
+  if constexpr (count < lanes) {
+    if (channels != count || pixels < lanes) return transpose_channels<Vector, to_planes, 2 * count>(to, from, plane, pixels, channels);
+    for (long first = 0; first < pixels; first += lanes) {
+      const long at = first + lanes <= pixels ? first : pixels - lanes;
+      if constexpr (to_planes) {
+        shuffle_rows<count, __builtin_ctz(lanes), Vector>(to + at, plane, from + at * count, lanes);
+      } else {
+        shuffle_rows<count, __builtin_ctz(count), Vector>(to + at * count, lanes, from + at, plane);
+      }
+    }
+  }
+  return count < lanes;
 }
 
 /// to[c][r] = from[r][c], for `rows` by `columns` source values.
@@ -42,6 +63,9 @@ template <class Vector>
 void transpose_block(float* to, long to_stride, const float* from, long from_stride, long rows, long columns) {
   constexpr long lanes = sizeof(Vector) / sizeof(float);
   if (rows < lanes || columns < lanes) {
+    if (from_stride == columns && transpose_channels<Vector, true>(to, from, to_stride, rows, columns)) return;
+    if (to_stride == rows && transpose_channels<Vector, false>(to, from, from_stride, columns, rows)) return;
+    if constexpr (lanes > 4) return transpose_block<Four>(to, to_stride, from, from_stride, rows, columns);
     const bool wide = columns > rows;
     for (long outer = 0; outer < (wide ? rows : columns); ++outer) {
       for (long c = 0; wide && c < columns; ++c) to[c * to_stride + outer] = from[outer * from_stride + c];
@@ -56,7 +80,7 @@ void transpose_block(float* to, long to_stride, const float* from, long from_str
       const long c = left + lanes <= columns ? left : columns - lanes;
       for (long row = top; row < top + band && row < rows; row += lanes) {
         const long r = row + lanes <= rows ? row : rows - lanes;
-        transpose_square<Vector>(to + c * to_stride + r, to_stride, from + r * from_stride + c, from_stride);
+        shuffle_rows<lanes, __builtin_ctz(lanes), Vector>(to + c * to_stride + r, to_stride, from + r * from_stride + c, from_stride);
       }
     }
   }

@@ -32,29 +32,51 @@ bool uses_winograd(const SlidingShape& layer, const Pass& pass, bool packs_once)
          4.5 * pixels * in * out_vectors;
 }
 
-/// Whether vectors along the patches waste clearly fewer lanes than vectors along the output channels.
-bool uses_patches(const SlidingShape& layer, const Pass& pass) {
-  constexpr Index largest_image = 1 << 19;
-  if (layer.groups != 1) return false;
-  if (pass.backward && (layer.batch < get_num_threads() || layer.rows.input * layer.columns.input * round_up(layer.in_channels, most_lanes) > largest_image)) return false;
-  const auto vectors = [](Index count) { return static_cast<double>(ceil_div(count, routines().lanes)); };
-  const auto maps = static_cast<double>(layer.out_channels);
-  const auto taps = static_cast<double>(pass.taps);
-  const double patch = vectors(pass.taps * layer.in_channels);
-  // Cycles for each output pixel of the layer.
-  const double by_patches = 0.5 * maps * patch + (pass.backward ? 2 * taps * vectors(layer.in_channels) : 2 * patch + maps + 8);
-  const double overhang = pass.backward ? static_cast<double>(pass.rows.positions() * pass.columns.positions()) / static_cast<double>(layer.rows.output * layer.columns.output) : 1;
-  const double direct = overhang * taps * static_cast<double>(pass.in_channels) * std::max(0.5 * vectors(pass.out_channels), 0.7);
-  return by_patches < 0.85 * direct;
+// The other algorithms differ in what their vectors run along, and so in the lanes that they waste.
+// Each cost is in cycles for one output pixel of the layer.
+
+double vectors(Index count) { return static_cast<double>(ceil_div(count, routines().lanes)); }
+constexpr double impossible = std::numeric_limits<double>::infinity();
+
+/// An input gradient has more positions than the layer has outputs.
+double overhang(const SlidingShape& layer, const Pass& pass) {
+  return static_cast<double>(pass.rows.positions() * pass.columns.positions()) / static_cast<double>(layer.rows.output * layer.columns.output);
 }
 
-enum class Algorithm : std::uint8_t { Direct, Winograd, Depthwise, Patches };
+double direct_cost(const SlidingShape& layer, const Pass& pass) {
+  return overhang(layer, pass) * static_cast<double>(pass.taps * pass.in_channels) * std::max(0.5 * vectors(pass.out_channels), 0.7);
+}
+
+double patch_cost(const SlidingShape& layer, const Pass& pass) {
+  constexpr Index largest_image = 1 << 19;
+  const Index image = layer.rows.input * layer.columns.input * round_up(layer.in_channels, most_lanes);
+  if (pass.backward && (layer.batch < get_num_threads() || image > largest_image)) return impossible;
+  const auto maps = static_cast<double>(layer.out_channels);
+  const double patch = vectors(pass.taps * layer.in_channels);
+  return 0.6 * maps * patch + (pass.backward ? 2 * static_cast<double>(pass.taps) * vectors(layer.in_channels) : 3 * patch + maps + 8);
+}
+
+double planar_cost(const SlidingShape& layer, const Pass& pass) {
+  constexpr Index most_channels = 256;
+  if (layer.rows.stride != 1 || layer.columns.stride != 1 || pass.in_channels + pass.out_channels > most_channels) return impossible;
+  const Index width = std::min<Index>(pass.columns.output, 128);
+  const Index height = pass.rows.output;
+  const double waste = static_cast<double>(pass.columns.reach(width) * pass.rows.reach(height)) / static_cast<double>(width * height);
+  const auto maps = static_cast<double>(pass.out_channels);
+  const double products = static_cast<double>(pass.taps * pass.in_channels) * std::max(0.55 * maps, 1.5) / static_cast<double>(routines().lanes);
+  return overhang(layer, pass) * waste * (products + 0.7 * (maps + static_cast<double>(pass.in_channels)));
+}
+
+enum class Algorithm : std::uint8_t { Direct, Winograd, Depthwise, Patches, Planar };
 
 Algorithm choose(const Job& job, const SlidingShape& layer, const Pass& pass) {
   if (FieldSource::is_dynamic(job)) return Algorithm::Patches;
   if (is_depthwise(layer)) return Algorithm::Depthwise;
   if (uses_winograd(layer, pass, job.constant_sources)) return Algorithm::Winograd;
-  return uses_patches(layer, pass) ? Algorithm::Patches : Algorithm::Direct;
+  const double patches = patch_cost(layer, pass);
+ const double planar = planar_cost(layer, pass);
+ if (layer.groups != 1 || 0.9 * direct_cost(layer, pass) < std::min(patches, planar)) return Algorithm::Direct;
+ return patches < planar ? Algorithm::Patches : Algorithm::Planar;
 }
 
 const Dims& input_dims(const Job& job, size_t input) { return job.graph->dims(job.anchor->inputs[input]); }
@@ -72,7 +94,8 @@ KernelPointer convolve(const Job& job, const SlidingShape& layer, bool backward)
     case Algorithm::Depthwise: return labelled(depthwise_convolution(job, pass, false), "depthwise", pass);
     case Algorithm::Winograd: return labelled(winograd_convolution(job, pass), "winograd", pass);
     case Algorithm::Patches: return labelled((backward ? patch_input_grad : patch_convolution)(job, layer), "patches", pass);
-    default: return labelled(direct_convolution(job, pass), "direct", pass);
+    case Algorithm::Planar: return labelled(planar_convolution(job, pass), "planar", pass);
+ default: return labelled(direct_convolution(job, pass), "direct", pass);
   }
 }
 
@@ -96,7 +119,8 @@ KernelPointer prepare_convolution_weight_grad(const Job& job) {
     case Algorithm::Depthwise: return labelled(depthwise_weight_grad(job, pass, false), "depthwise", pass);
     case Algorithm::Winograd: return labelled(winograd_weight_grad(job, pass), "winograd", pass);
     case Algorithm::Patches: return labelled(patch_weight_grad(job, layer), "patches", pass);
-    default: return labelled(direct_weight_grad(job, pass), "direct", pass);
+    case Algorithm::Planar: return labelled(planar_weight_grad(job, pass), "planar", pass);
+ default: return labelled(direct_weight_grad(job, pass), "direct", pass);
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The four algorithms for sliding windows, and what they share.
+// The algorithms for sliding windows, and what they share.
 
 #include "cpu/kernel.h"
 #include "cpu/tiling.h"
@@ -12,6 +12,8 @@ KernelPointer direct_convolution(const Job& job, const Pass& pass);
 KernelPointer direct_weight_grad(const Job& job, const Pass& pass);
 KernelPointer winograd_convolution(const Job& job, const Pass& pass);
 KernelPointer winograd_weight_grad(const Job& job, const Pass& pass);
+KernelPointer planar_convolution(const Job& job, const Pass& pass);
+KernelPointer planar_weight_grad(const Job& job, const Pass& pass);
 KernelPointer patch_convolution(const Job& job, const SlidingShape& layer);
 KernelPointer patch_input_grad(const Job& job, const SlidingShape& layer);
 KernelPointer patch_weight_grad(const Job& job, const SlidingShape& layer);

@@ -40,6 +40,18 @@ Stream Multiplier::take(Index steps) {
   return stream;
 }
 
+void Multiplier::prefetch_share(Index parts) {
+  for (Index wanted = ceil_div(bytes_left_, parts); wanted > 0 && next_ < count_;) {
+    Stretch& stretch = queue_[next_];
+    const Index taken = std::min(stretch.bytes, wanted);
+    for (Index at = 0; at < taken; at += cache_line) __builtin_prefetch(stretch.at + at, 0, 2);
+    stretch = {stretch.at + taken, stretch.bytes - taken};
+    wanted -= taken;
+    bytes_left_ -= taken;
+    if (stretch.bytes == 0) ++next_;
+  }
+}
+
 void Multiplier::operator()(Product product) {
   // B's piece stays in the first cache while all rows pass it.
   constexpr Index piece_bytes = 32 << 10;

@@ -18,7 +18,10 @@ class Multiplier {
   /// Queues what a program will touch for a box.
   void queue(const Evaluator& program, const Extent& extent, const Box& box);
 
-  /// Sets the streams itself, and takes any depth.
+  /// For work that is no product of its own: prefetches one of `parts` shares of the queue at once.
+ void prefetch_share(Index parts);
+
+ /// Sets the streams itself, and takes any depth.
   void operator()(Product product);
 
  private:

@@ -81,7 +81,9 @@ class PatchKernel final : public FusedKernel {
         reader_(Program::reader(job, 0)),
         weights_(job.anchor->inputs[1]),
         stride_(round_up(layer.out_channels, 4)),
-        gatherer_(job, layer, simd_, stride_) {
+        gatherer_(job, layer, simd_, stride_),
+ patch_rows_(multiples(gatherer_.rows.height, gatherer_.rows.stride)),
+ weight_rows_(multiples(layer.out_channels, gatherer_.rows.depth)) {
     schedule(job, gatherer_.tiling.block_count(), writer_.rows() * writer_.columns() * gatherer_.rows.stride / 8);
   }
 
@@ -95,8 +97,8 @@ class PatchKernel final : public FusedKernel {
     for (Index item = part.items.begin; item < part.items.end; ++item) {
       const Tiling::Block block = tiling.block(item, {0, layer_.in_channels}, {0, layer_.out_channels});
       run.for_each_piece(reader, block, [&](Range pixels) {
-        simd_.dots({run.patches, rows.stride, buffer(part.buffers, weights_), rows.depth, result + pixels.begin * stride_, stride_,
-                    pixels.size(), layer_.out_channels, rows.depth});
+        simd_.dots({run.patches, patch_rows_.data(), buffer(part.buffers, weights_), weight_rows_.data(), result + pixels.begin * stride_, stride_,
+                    pixels.size(), layer_.out_channels, rows.depth, false});
       });
       write_box(part.writer, tiling.out_extent, block.out, result, tiling.out_layout);
     }
@@ -106,7 +108,8 @@ class PatchKernel final : public FusedKernel {
   const Program reader_;
   const ValueId weights_;
   const Index stride_;
-  const Gatherer gatherer_;
+ const Gatherer gatherer_;
+ const Dims patch_rows_, weight_rows_;
 };
 
 /// Rows are output channels, columns run along the patches, and the depth runs over pixels.

@@ -44,8 +44,16 @@ class PoolingKernel final : public FusedKernel {
     channels_ = x[1];
     const Index pixels_per_row = ceil_div(x[2], y[2]) * x[3];
     slice_ = even_piece(channels_, std::max<Index>(64, 4 * band_floats / pixels_per_row), simd_.lanes);
-    const bool overlaps = rows_.size() > 1 && rows_of(rows_[0]).end > rows_[1].first;
-    cut_bands(std::max<Index>(band_floats / (pixels_per_row * slice_), overlaps ? 4 : 1));
+    for (const auto& [windows, size] : {std::pair(&rows_, x[2]), std::pair(&columns_, x[3])}) {
+ Index end = 0;
+ for (const Span& span : *windows) {
+ overlaps_ |= span.first < end;
+ has_gaps_ |= span.first > end || span.step > 1;
+ end = rows_of(span).end;
+ }
+ has_gaps_ |= end < size;
+ }
+    cut_bands(std::max<Index>(band_floats / (pixels_per_row * slice_), overlaps_ ? 4 : 1));
     schedule(job, x[0] * std::ssize(bands_) * ceil_div(channels_, slice_), 2 * element_count(x));
   }
 
@@ -91,23 +99,21 @@ class PoolingKernel final : public FusedKernel {
     if (x_) x.emplace(*x_, part.buffers, part.scratch);
     if (dy_) dy.emplace(*dy_, part.buffers, part.scratch);
     const bool stages = x_ && !x_->is_plain();
-    const Index widest = round_up(slice_, simd_.lanes);
-    float* const staging = part.scratch.take(stages ? most_covered_ * x_extent_.width * widest : 0);
-    float* const x_grad = part.scratch.take(backward_ ? most_covered_ * x_extent_.width * widest : 0);
-    float* const y = part.scratch.take(most_windows_ * y_extent_.width * widest);
+        float* const staging = part.scratch.take(stages ? most_covered_ * x_extent_.width * slice_ : 0);
+    float* const x_grad = part.scratch.take(backward_ ? most_covered_ * x_extent_.width * slice_ : 0);
+    float* const y = part.scratch.take(most_windows_ * y_extent_.width * slice_);
     const Index slices = ceil_div(channels_, slice_);
 
     for (Index item = part.items.begin; item < part.items.end; ++item) {
       const Range channels = piece(channels_, slice_, item % slices);
       const Band& band = bands_[item / slices % bands_.size()];
       const Index image = item / slices / std::ssize(bands_);
-      const Index padded = round_up(channels.size(), simd_.lanes);
-      const Layout x_layout = Layout::dense(0, x_extent_.width, padded);
-      const Layout y_layout = Layout::dense(0, y_extent_.width, padded);
+      const Layout x_layout = Layout::dense(0, x_extent_.width, channels.size());
+      const Layout y_layout = Layout::dense(0, y_extent_.width, channels.size());
       const auto x_box = [&](Range rows) { return Box{{image, image + 1}, rows, {0, x_extent_.width}, channels}; };
       const Box y_box{{image, image + 1}, band.windows, {0, y_extent_.width}, channels};
 
-      PoolRow row{staging, x_layout.row, padded, y, x_grad, x_layout.row, padded, {}, columns_.data(), y_extent_.width};
+      PoolRow row{staging, x_layout.row, channels.size(), y, x_grad, x_layout.row, channels.size(), {}, columns_.data(), y_extent_.width, overlaps_};
       if (stages) {
         read_box(*x, x_extent_, x_box(band.covered), staging, x_layout);
       } else if (x) {
@@ -117,7 +123,7 @@ class PoolingKernel final : public FusedKernel {
       }
       if (dy) {
         read_box(*dy, y_extent_, y_box, y, y_layout);
-        std::memset(x_grad, 0, band.covered.size() * x_layout.row * sizeof(float));
+        if (overlaps_ || has_gaps_) std::memset(x_grad, 0, band.covered.size() * x_layout.row * sizeof(float));
       }
       for (Index window = band.windows.begin; window < band.windows.end; ++window, row.out += y_layout.row) {
         row.rows = rows_[window];
@@ -134,7 +140,7 @@ class PoolingKernel final : public FusedKernel {
   }
 
   Pooling kind_;
-  bool backward_;
+  bool backward_, overlaps_ = false, has_gaps_ = false;
   Extent x_extent_, y_extent_;
   std::vector<Span> rows_, columns_;
   std::optional<Program> x_, dy_;

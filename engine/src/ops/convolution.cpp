@@ -173,6 +173,6 @@ Tensor c_layer(const Tensor& x, const Tensor& weight, const Tensor& square_weigh
   return run(c_layer_op, {x, weight, square_weight, bias, fields.templates, fields.assignment}, attributes(stride, padding, padding, 1, 1), {fields.rate});
 }
 
-Tensor scaled_tanh(const Tensor& x) { return 1.7159 * tanh(x * (2.0 / 3)); }
+
 
 }  // namespace hubel

@@ -31,6 +31,7 @@ namespace hubel {
   X(LeakyRelu, 1, false)     \
   X(Sigmoid, 1, true)        \
   X(Tanh, 1, true)           \
+  X(ScaledTanh, 1, true) \
   X(Gelu, 1, true)           \
   X(GeluTanh, 1, true)       \
   X(Silu, 1, true)           \
@@ -44,6 +45,7 @@ namespace hubel {
   X(LeakyReluGrad, 2, false) \
   X(SigmoidGrad, 2, false)   \
   X(TanhGrad, 2, false)      \
+  X(ScaledTanhGrad, 2, false) \
   X(GeluGrad, 2, true)       \
   X(GeluTanhGrad, 2, true)   \
   X(SiluGrad, 2, true)       \
@@ -108,7 +110,8 @@ template <Formula formula, class Math, class T>
   if constexpr (formula == F::LeakyRelu) return v[0] > zero ? v[0] : p * v[0];
   if constexpr (formula == F::Sigmoid) return sigmoid(v[0]);
   if constexpr (formula == F::Tanh) return Math::tanh(v[0]);
-  if constexpr (formula == F::Gelu) return v[0] * Math::normal_cdf(v[0]);
+  if constexpr (formula == F::ScaledTanh) return 1.7159F * Math::tanh(v[0] * (2.0F / 3));
+ if constexpr (formula == F::Gelu) return v[0] * Math::normal_cdf(v[0]);
   if constexpr (formula == F::GeluTanh) return v[0] * sigmoid(v[0] * (gelu_linear + gelu_cubic * v[0] * v[0]));
   if constexpr (formula == F::Silu) return v[0] * sigmoid(v[0]);
   if constexpr (formula == F::Softplus) return relu(v[0]) + Math::log1p(Math::exp(-Math::abs(v[0])));
@@ -121,7 +124,8 @@ template <Formula formula, class Math, class T>
   if constexpr (formula == F::LeakyReluGrad) return v[1] > zero ? v[0] : p * v[0];
   if constexpr (formula == F::SigmoidGrad) return v[0] * v[1] * (one - v[1]);
   if constexpr (formula == F::TanhGrad) return v[0] * (one - v[1] * v[1]);
-  if constexpr (formula == F::GeluGrad) {
+  if constexpr (formula == F::ScaledTanhGrad) return v[0] * (1.7159F * 2 / 3 - v[1] * v[1] * (2 / (3 * 1.7159F)));
+ if constexpr (formula == F::GeluGrad) {
     return v[0] * (Math::normal_cdf(v[1]) + v[1] * 0.3989422804F * Math::exp(-0.5F * v[1] * v[1]));
   }
   if constexpr (formula == F::GeluTanhGrad) {

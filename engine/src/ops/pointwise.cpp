@@ -54,6 +54,7 @@ constexpr Op relu_grad = pointwise("relu_grad", F::ReluGrad);
 constexpr Op leaky_relu_grad = pointwise("leaky_relu_grad", F::LeakyReluGrad, nullptr, 0, 1);
 constexpr Op sigmoid_grad = pointwise("sigmoid_grad", F::SigmoidGrad);
 constexpr Op tanh_grad = pointwise("tanh_grad", F::TanhGrad);
+constexpr Op scaled_tanh_grad = pointwise("scaled_tanh_grad", F::ScaledTanhGrad);
 constexpr Op gelu_grad = pointwise("gelu_grad", F::GeluGrad);
 constexpr Op gelu_tanh_grad = pointwise("gelu_tanh_grad", F::GeluTanhGrad);
 constexpr Op silu_grad = pointwise("silu_grad", F::SiluGrad);
@@ -105,6 +106,7 @@ constexpr Op relu_op = pointwise("relu", F::Relu, from_output<relu_grad>, keep_o
 constexpr Op leaky_relu_op = pointwise("leaky_relu", F::LeakyRelu, from_input<leaky_relu_grad>, 1, 1);
 constexpr Op sigmoid_op = pointwise("sigmoid", F::Sigmoid, from_output<sigmoid_grad>, keep_outputs);
 constexpr Op tanh_op = pointwise("tanh", F::Tanh, from_output<tanh_grad>, keep_outputs);
+constexpr Op scaled_tanh_op = pointwise("scaled_tanh", F::ScaledTanh, from_output<scaled_tanh_grad>, keep_outputs);
 constexpr Op gelu_op = pointwise("gelu", F::Gelu, from_input<gelu_grad>, 1);
 constexpr Op gelu_tanh_op = pointwise("gelu_tanh", F::GeluTanh, from_input<gelu_tanh_grad>, 1);
 constexpr Op silu_op = pointwise("silu", F::Silu, from_input<silu_grad>, 1);
@@ -149,7 +151,7 @@ OpList pointwise_ops() {
   return {&add_op,     &sub_op,  &mul_op,   &div_op,       &maximum_op, &minimum_op, &eq_op,
           &lt_op,      &le_op,   &where_op, &neg_op,       &abs_op,     &sqrt_op,    &exp_op,
           &log_op,     &pow_op,  &cast_op,  &clamp_op,     &relu_op,    &silu_op,    &leaky_relu_op,
-          &sigmoid_op, &tanh_op, &gelu_op,  &gelu_tanh_op, &softplus_op};
+          &sigmoid_op, &tanh_op, &gelu_op,  &gelu_tanh_op, &softplus_op, &scaled_tanh_op};
 }
 
 Tensor Tensor::to(DType dtype) const {
@@ -179,6 +181,7 @@ Tensor relu(const Tensor& x) { return unary(relu_op, x); }
 Tensor leaky_relu(const Tensor& x, double negative_slope) { return unary(leaky_relu_op, x, {negative_slope}); }
 Tensor sigmoid(const Tensor& x) { return unary(sigmoid_op, x); }
 Tensor tanh(const Tensor& x) { return unary(tanh_op, x); }
+Tensor scaled_tanh(const Tensor& x) { return unary(scaled_tanh_op, x); }
 Tensor silu(const Tensor& x) { return unary(silu_op, x); }
 Tensor softplus(const Tensor& x) { return unary(softplus_op, x); }
 

@@ -26,7 +26,7 @@ SMALL_NORB = Source(
     },
 )
 _CLASSES = ("animal", "human", "airplane", "truck", "car")
-_TYPES = {0x1E3D4C55: np.dtype("u1"), 0x1E3D4C54: np.dtype("<i4")}
+_TYPES: dict[int, np.dtype[Any]] = {0x1E3D4C55: np.dtype("u1"), 0x1E3D4C54: np.dtype("<i4")}
 
 
 def _read_matrix(path: Path, rank: int) -> NDArray[Any]:

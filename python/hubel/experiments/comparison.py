@@ -75,7 +75,7 @@ def compare(
         raise ValueError("expected at least one variant, and at least one seed with none given twice")
     recipe = recipe or Recipe()
     setting = _fingerprint(recipe, train.inputs, train.targets, train.void, test.inputs, test.targets) if folder else ""
-    runs = []
+    runs: list[Run] = []
     for seed in seeds:
         for name, network in paired_networks(variants, seed).items():
             if progress:

@@ -66,11 +66,12 @@ inline void dot_products(const Dots& given) {
   const Ints tail = first_lanes(d.depth - whole);
   for (Index left = 0; left < d.columns; left += across) {
     const float* b[across];
-    HUBEL_UNROLL for (Index n = 0; n < across; ++n) b[n] = d.b + least(left + n, d.columns - 1) * d.b_stride;
+    HUBEL_UNROLL for (Index n = 0; n < across; ++n) b[n] = d.b + d.b_rows[least(left + n, d.columns - 1)];
     for (Index top = 0; top < d.rows; top += down) {
       const float* a[down];
-      HUBEL_UNROLL for (Index r = 0; r < down; ++r) a[r] = d.a + least(top + r, d.rows - 1) * d.a_stride;
-      Vec sums[lanes]{};
+      HUBEL_UNROLL for (Index r = 0; r < down; ++r) a[r] = d.a + d.a_rows[least(top + r, d.rows - 1)];
+      Vec sums[lanes];
+ HUBEL_UNROLL for (Vec& sum : sums) sum = Vec{};
       const auto add = [&](Index k, const auto& read) {
         Vec columns[across];
         HUBEL_UNROLL for (Index n = 0; n < across; ++n) columns[n] = read(b[n] + k);
@@ -83,8 +84,11 @@ inline void dot_products(const Dots& given) {
       if (whole < d.depth) add(whole, [&](const float* at) { return tail ? load(at) : Vec{}; });
       const Vec results = sum_each(sums);
       HUBEL_UNROLL for (Index r = 0; r < down; ++r) {
-        float* const to = d.c + least(top + r, d.rows - 1) * d.c_stride + left;
-        __builtin_memcpy(to, reinterpret_cast<const float*>(&results) + r * across, across * sizeof(float));
+        if (top + r >= d.rows) break;
+        float* const to = d.c + (top + r) * d.c_stride + left;
+        Four row = load<Four>(reinterpret_cast<const float*>(&results) + r * across);
+        if (d.accumulate) row += load<Four>(to);
+        __builtin_memcpy(to, &row, sizeof row);
       }
     }
   }

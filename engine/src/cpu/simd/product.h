@@ -13,7 +13,7 @@ constexpr int tile_vectors = 4;
 constexpr int tile_vectors = 2;
 #endif
 
-template <int rows, int vectors>
+template <int rows, int vectors, bool b_by_table>
 [[gnu::noinline]] void multiply_tile(const Product& p, Index top, Index tile) {
   const float* a[rows];
   Vec sums[rows][vectors];
@@ -25,15 +25,19 @@ template <int rows, int vectors>
     }
   }
   const float* b = p.b;
-  const char* near = p.near.at + tile * p.depth * p.near.step;
-  const char* far = p.far.at + tile * p.depth * p.far.step;
+  [[maybe_unused]] const char* near = p.near.at + tile * p.depth * p.near.step;
+  [[maybe_unused]] const char* far = p.far.at + tile * p.depth * p.far.step;
   for (const Index *k = p.a_depth, *end = k + p.depth; k != end; ++k, b += p.b_stride) {
     Vec columns[vectors];
-    HUBEL_UNROLL for (int v = 0; v < vectors; ++v) columns[v] = load(b + v * lanes);
-    __builtin_prefetch(near, 0, 2);
-    __builtin_prefetch(far, 0, 2);
-    near += p.near.step;
-    far += p.far.step;
+    if constexpr (b_by_table) {
+ b = p.b + p.b_depth[k - p.a_depth];
+ } else {
+ __builtin_prefetch(near, 0, 2);
+ __builtin_prefetch(far, 0, 2);
+ near += p.near.step;
+ far += p.far.step;
+ }
+ HUBEL_UNROLL for (int v = 0; v < vectors; ++v) columns[v] = load(b + v * lanes);
     HUBEL_UNROLL for (int r = 0; r < rows; ++r) {
       const Vec factor = splat(a[r][*k]);
       HUBEL_UNROLL for (int v = 0; v < vectors; ++v) sums[r][v] += factor * columns[v];
@@ -47,14 +51,17 @@ template <int rows, int vectors>
   }
 }
 
-template <int vectors = tile_vectors>
+template <int vectors = tile_vectors, bool b_by_table = false>
 void multiply(const Product& p) {
-  if constexpr (vectors > 1) {
+  if constexpr (vectors == tile_vectors && !b_by_table) {
+ if (p.b_depth != nullptr) return multiply<vectors, true>(p);
+ }
+  if constexpr (vectors > 1 && !b_by_table) {
     if (p.columns <= (vectors - 1) * lanes) return multiply<vectors - 1>(p);
   }
   static constexpr void (*by_rows[tile_rows])(const Product&, Index, Index) = {
-      multiply_tile<1, vectors>, multiply_tile<2, vectors>, multiply_tile<3, vectors>,
-      multiply_tile<4, vectors>, multiply_tile<5, vectors>, multiply_tile<6, vectors>};
+      multiply_tile<1, vectors, b_by_table>, multiply_tile<2, vectors, b_by_table>, multiply_tile<3, vectors, b_by_table>,
+      multiply_tile<4, vectors, b_by_table>, multiply_tile<5, vectors, b_by_table>, multiply_tile<6, vectors, b_by_table>};
   for (Index top = 0, tile = 0; top < p.rows; ++tile) {
     // The last two tiles share their rows evenly: a very low one would starve the multipliers.
     const Index left = p.rows - top;

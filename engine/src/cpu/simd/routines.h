@@ -58,6 +58,8 @@ struct Product {
   Index rows, columns, depth;
   bool accumulate;
   Stream near, far;
+ /// If given, row k of B is at `b + b_depth[k]`, the panel is full, and nothing is prefetched.
+ const Index* b_depth;
 };
 
 /// Where value (row, column) of a tile lies, with its channels side by side.
@@ -88,12 +90,14 @@ struct Span {
 struct PoolRow {
   const float* in;
   Index in_row, in_pixel;
-  /// The result or its gradient, and the input's gradient, which is added to. Both are padded.
+  /// The result or its gradient, and the input's gradient, with `channels` values for each pixel.
   float *out, *in_grad;
-  Index grad_row, padded_channels;
+  Index grad_row, channels;
   Span rows;
   const Span* columns;
   Index windows;
+ /// Whether the input's gradient is added to, instead of being written.
+ bool adds;
 };
 
 enum class Pooling : unsigned char { Max, Average, MaxGradient, AverageGradient };
@@ -113,11 +117,12 @@ struct Patches {
 /// c[r][n] = the dot product of row r of a and row n of b. `c` is written four columns at a time.
 struct Dots {
   const float* a;
-  Index a_stride;
-  const float* b;
-  Index b_stride;
-  float* c;
-  Index c_stride, rows, columns, depth;
+ const Index* a_rows;
+ const float* b;
+ const Index* b_rows;
+ float* c;
+ Index c_stride, rows, columns, depth;
+ bool accumulate;
 };
 
 /// Output pixel p sums `weights[t] * in[offsets[t] + c]`, for t from `starts[p]` to `starts[p + 1]`.

@@ -84,11 +84,11 @@ HUBEL_INLINE void pool_window(const PoolRow& p, const Span& columns, float* out)
       }
     }
   };
-  for (Index c = 0; c < p.padded_channels; c += lanes) {
+  for (Index c = 0; c < p.channels; c += lanes) {
     const auto input = [&](Index y, Index x) { return load(p.in + y * p.in_row + x * p.in_pixel + c); };
     const auto add_gradient = [&](Index y, Index x, Vec gradient) {
-      float* const to = p.in_grad + y * p.grad_row + x * p.padded_channels + c;
-      store(to, load(to) + gradient);
+      float* const to = p.in_grad + y * p.grad_row + x * p.channels + c;
+      store(to, p.adds ? load(to) + gradient : gradient, p.channels - c);
     };
     if constexpr (kind == Pooling::Average) {
       // Summing each row apart keeps a large window accurate.
@@ -98,7 +98,7 @@ HUBEL_INLINE void pool_window(const PoolRow& p, const Span& columns, float* out)
         for (Index j = 0; j < width; ++j) row += input(p.rows.first + i, columns.first + j);
         total += row;
       }
-      store(out + c, total * share);
+      store(out + c, total * share, p.channels - c);
     } else if constexpr (kind == Pooling::AverageGradient) {
       const Vec gradient = load(out + c) * share;
       for_each_tap([&](Index y, Index x, int) { add_gradient(y, x, gradient); });
@@ -114,7 +114,7 @@ HUBEL_INLINE void pool_window(const PoolRow& p, const Span& columns, float* out)
         best = Math::is_nan(value) ? value : best;
       });
       if constexpr (kind == Pooling::Max) {
-        store(out + c, best);
+        store(out + c, best, p.channels - c);
       } else {
         const Vec gradient = load(out + c);
         for_each_tap([&](Index y, Index x, int tap) { add_gradient(y, x, winner == tap ? gradient : Vec{}); });
@@ -128,7 +128,7 @@ template <Pooling kind>
   const PoolRow p = row;
   for (Index window = 0; window < p.windows; ++window) {
     const Span columns = p.columns[window];
-    float* const out = p.out + window * p.padded_channels;
+    float* const out = p.out + window * p.channels;
     if (p.rows.count == 2 && columns.count == 2) {
       pool_window<kind, 2>(p, columns, out);
     } else {
