@@ -91,7 +91,7 @@ auto released(const Work& work) {
 template <class Result, class... Arguments>
 auto function(Result (*run)(Arguments...)) {
   return [run](typename ArgumentFor<Arguments>::Taken... arguments) {
-    const std::tuple<std::remove_cvref_t<Arguments>...> converted{ArgumentFor<Arguments>::get(arguments)...};
+    const std::tuple<std::remove_cvref_t<Arguments>...> converted{ArgumentFor<Arguments>::get(std::move(arguments))...};
     return released([&] { return std::apply(run, converted); });
   };
 }
@@ -105,7 +105,9 @@ struct Typed {
 using Array = HUBEL_TYPED("NDArray[Any]");
 
 using Numbers = std::variant<double, std::vector<double>>;
-inline std::vector<double> to_list(const Numbers& numbers) { return numbers.index() == 0 ? std::vector{std::get<0>(numbers)} : std::get<1>(numbers); }
+inline std::vector<double> to_list(const Numbers& numbers) {
+  return numbers.index() == 0 ? std::vector{std::get<0>(numbers)} : std::get<1>(numbers);
+}
 
 using PaddingArgument = HUBEL_TYPED("IntOrInts | str");
 Padding to_padding(const PaddingArgument& padding, Pair kernel_size, Pair stride, Pair dilation);

@@ -22,7 +22,8 @@ void bind_preprocess(nb::module_& m) {
   const auto make = [](Preprocess* self, const Numbers& mean, const Numbers& deviation, Loose<Pair> size,
                        std::int64_t shorter_side, const std::string& interpolation, bool per_image) {
     const Pair sides = size.value.is_none() ? Pair(0) : size.get();
-    const Preprocess steps{to_list(mean), to_list(deviation), sides.height, sides.width, shorter_side, interpolation, per_image};
+    const Preprocess steps{to_list(mean), to_list(deviation), sides.height, sides.width,
+                           shorter_side,  interpolation,      per_image};
     steps.check();
     new (self) Preprocess(steps);
   };
@@ -35,7 +36,7 @@ void bind_preprocess(nb::module_& m) {
       "With `shorter_side`, an image is scaled to that and its centre is cut out; otherwise it is stretched.")
       .def("__init__", make, "mean"_a = 0.0, "std"_a = 1.0, "size"_a = nb::none(), "shorter_side"_a = 0,
            "interpolation"_a = "bilinear", "per_image"_a = false)
-.def_ro("per_image", &Preprocess::per_image, "Whether each image is standardised by its own mean and deviation.")
+      .def_ro("per_image", &Preprocess::per_image, "Whether each image is standardised by its own mean and deviation.")
       .def_ro("mean", &Preprocess::mean)
       .def_ro("std", &Preprocess::std)
       .def_prop_ro("size", size)
@@ -50,8 +51,8 @@ void bind_preprocess(nb::module_& m) {
           "images"_a, "channels"_a = 3, "Images, as `Model.predict` takes them, as one (N, channels, H, W) tensor.")
       .def("__reduce__",
            [size](const Preprocess& p) -> HUBEL_TYPED("tuple[Any, ...]") {
-             return {nb::make_tuple(nb::type<Preprocess>(),
-                                    nb::make_tuple(p.mean, p.std, size(p), p.shorter_side, p.interpolation, p.per_image))};
+             return {nb::make_tuple(nb::type<Preprocess>(), nb::make_tuple(p.mean, p.std, size(p), p.shorter_side,
+                                                                           p.interpolation, p.per_image))};
            })
       .def("__repr__", &Preprocess::to_string);
 }

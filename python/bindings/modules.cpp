@@ -11,7 +11,7 @@ using Words = const std::string&;
 using Stride = std::optional<Pair>;
 
 template <class Layer, class... Arguments>
-Handle make(Arguments... arguments) {
+Handle make(const Arguments&... arguments) {
   return std::make_shared<Layer>(arguments...);
 }
 
@@ -28,12 +28,17 @@ void add_layer(nb::dict& makers, const char* name) {
   add_maker(makers, name, make<Layer, Arguments...>);
 }
 
-Handle make_perceptron_pool(Pair window, Stride stride, int64_t units, Pair padding, bool bias, Words activation, Words sharing, Words init, int64_t channels, Pair input_size) {
-  return make<nn::PerceptronPool>(window, stride, units, padding, bias, activation, init, nn::Sharing{sharing, channels, input_size});
+Handle make_perceptron_pool(Pair window, Stride stride, int64_t units, Pair padding, bool bias, Words activation,
+                            Words sharing, Words init, int64_t channels, Pair input_size) {
+  return make<nn::PerceptronPool>(window, stride, units, padding, bias, activation, init,
+                                  nn::Sharing{sharing, channels, input_size});
 }
 
-Handle make_c_layer(int64_t in_maps, int64_t out_maps, Pair kernel_size, int order, const Tensor& templates, double rate, const Tensor& assignment, const nn::Connections& connections, Pair stride, Pair padding, Words activation) {
-  return make<nn::CLayer>(in_maps, out_maps, kernel_size, order, Fields{templates, rate, assignment}, connections, stride, padding, activation);
+Handle make_c_layer(int64_t in_maps, int64_t out_maps, Pair kernel_size, int order, const Tensor& templates,
+                    double rate, const Tensor& assignment, const nn::Connections& connections, Pair stride,
+                    Pair padding, Words activation) {
+  return make<nn::CLayer>(in_maps, out_maps, kernel_size, order, Fields{templates, rate, assignment}, connections,
+                          stride, padding, activation);
 }
 
 Handle make_conv2d(int64_t in_channels, int64_t out_channels, Loose<Pair> kernel_size, Loose<Pair> stride,
@@ -64,21 +69,22 @@ nb::dict layer_makers() {
   add_layer<nn::GELU, Words>(makers, "GELU");
   add_layer<nn::SiLU>(makers, "SiLU");
   add_layer<nn::Softmax, int>(makers, "Softmax");
-  add_layer<nn::ConvTranspose2d, int64_t, int64_t, Pair, Pair, Pair, Pair, int64_t, bool, Pair>(makers, "ConvTranspose2d");
-add_layer<nn::Upsample, Stride, std::vector<double>, Words, bool>(makers, "Upsample");
-add_layer<nn::PixelShuffle, int64_t>(makers, "PixelShuffle");
-add_maker(makers, "PerceptronPool", make_perceptron_pool);
-add_layer<nn::PerceptronUpscale, int64_t, int64_t, bool, Words>(makers, "PerceptronUpscale");
-add_maker(makers, "CLayer", make_c_layer);
-add_layer<nn::SLayer, int64_t, int64_t>(makers, "SLayer");
-add_layer<nn::ScaledTanh>(makers, "ScaledTanh");
-add_layer<nn::StochasticPool, Pair, Stride, Pair>(makers, "StochasticPool");
-add_layer<nn::MixedPool, Pair, Stride, Pair>(makers, "MixedPool");
-add_layer<nn::GatedPool, Pair, Stride, Pair>(makers, "GatedPool");
-add_layer<nn::DetailPreservingPool, Pair, Stride, Pair>(makers, "DetailPreservingPool");
-add_layer<nn::GuidedPool, int64_t, Pair, Stride, Pair>(makers, "GuidedPool");
-add_layer<nn::ISPGaussPool, int64_t, Pair, Stride, Pair>(makers, "ISPGaussPool");
-add_layer<nn::HalfGaussPool, int64_t, Pair, Stride, Pair>(makers, "HalfGaussPool");
+  add_layer<nn::ConvTranspose2d, int64_t, int64_t, Pair, Pair, Pair, Pair, int64_t, bool, Pair>(makers,
+                                                                                                "ConvTranspose2d");
+  add_layer<nn::Upsample, Stride, std::vector<double>, Words, bool>(makers, "Upsample");
+  add_layer<nn::PixelShuffle, int64_t>(makers, "PixelShuffle");
+  add_maker(makers, "PerceptronPool", make_perceptron_pool);
+  add_layer<nn::PerceptronUpscale, int64_t, int64_t, bool, Words>(makers, "PerceptronUpscale");
+  add_maker(makers, "CLayer", make_c_layer);
+  add_layer<nn::SLayer, int64_t, int64_t>(makers, "SLayer");
+  add_layer<nn::ScaledTanh>(makers, "ScaledTanh");
+  add_layer<nn::StochasticPool, Pair, Stride, Pair>(makers, "StochasticPool");
+  add_layer<nn::MixedPool, Pair, Stride, Pair>(makers, "MixedPool");
+  add_layer<nn::GatedPool, Pair, Stride, Pair>(makers, "GatedPool");
+  add_layer<nn::DetailPreservingPool, Pair, Stride, Pair>(makers, "DetailPreservingPool");
+  add_layer<nn::GuidedPool, int64_t, Pair, Stride, Pair>(makers, "GuidedPool");
+  add_layer<nn::ISPGaussPool, int64_t, Pair, Stride, Pair>(makers, "ISPGaussPool");
+  add_layer<nn::HalfGaussPool, int64_t, Pair, Stride, Pair>(makers, "HalfGaussPool");
   add_layer<nn::MLPPool, std::vector<int64_t>, Pair, Stride, Pair, bool, Words, Words, Words>(makers, "MLPPool");
   add_layer<nn::CrossEntropyLoss, Tensor, int64_t, Words, double>(makers, "CrossEntropyLoss");
   add_layer<nn::MSELoss, Words>(makers, "MSELoss");
@@ -90,6 +96,7 @@ add_layer<nn::HalfGaussPool, int64_t, Pair, Stride, Pair>(makers, "HalfGaussPool
 template <class Parts>
 std::vector<std::string> paths_of(const Parts& parts) {
   std::vector<std::string> paths;
+  paths.reserve(parts.size());
   for (const auto& part : parts) paths.push_back(part.first);
   return paths;
 }
@@ -142,7 +149,7 @@ void bind_modules(nb::module_& m) {
       .def("summary", [](Module& module, Loose<Tensors> example) { return module.summary(example.get()); })
       .def("__repr__", &Module::to_string);
   m.def("random_templates", function(nn::random_templates), "kernel_size"_a, "count"_a, "radius"_a);
- m.def("make_layer",
+  m.def("make_layer",
         [makers = layer_makers().release()](const nb::str& name, nb::handle arguments) -> HUBEL_TYPED("Module") {
           return {makers[name](*arguments)};
         });

@@ -79,7 +79,7 @@ void bind_pointwise(nb::module_& m, nb::class_<Tensor>& t, Binder& b) {
   const std::pair<const char*, Unary> unary[] = {
       {"neg", operator-}, {"abs", abs},         {"sqrt", sqrt}, {"exp", exp},   {"log", log},
       {"relu", relu},     {"sigmoid", sigmoid}, {"tanh", tanh}, {"silu", silu}, {"softplus", softplus}};
- m.def("scaled_tanh", function(scaled_tanh), "input"_a, "LeCun's 1.7159 tanh(2 x / 3).");
+  m.def("scaled_tanh", function(scaled_tanh), "input"_a, "LeCun's 1.7159 tanh(2 x / 3).");
   for (const auto& [name, run] : unary) b.both(name, run, "Per element, as in PyTorch.");
   t.def("__neg__", function(Unary{operator-})).def("__abs__", function(Unary{abs}));
   const auto power = static_cast<Tensor (*)(const Tensor&, double)>(pow);
@@ -170,7 +170,7 @@ void bind_layout(nb::module_& m, nb::class_<Tensor>& t, Binder& b) {
       },
       "chunks"_a, "dim"_a = 0, "Cut into at most `chunks` pieces along an axis.");
   b.both("index_select", index_select, "dim"_a, "index"_a, "The entries at some indices along an axis.");
- m.def("cat", function(cat), "tensors"_a, "dim"_a = 0, "Join tensors along an axis.");
+  m.def("cat", function(cat), "tensors"_a, "dim"_a = 0, "Join tensors along an axis.");
   m.def("stack", function(+[](const Tensors& tensors, int dim) {
           Tensors widened;
           for (const Tensor& x : tensors) widened.push_back(unsqueeze(x, dim));
@@ -212,19 +212,33 @@ void bind_layers(nb::module_& m, Binder& b) {
 }
 
 void bind_image_layers(nb::module_& m) {
-  m.def("conv_transpose2d", function(conv_transpose2d), "input"_a, "weight"_a, "bias"_a = nb::none(), "stride"_a = 1, "padding"_a = 0, "output_padding"_a = 0, "groups"_a = 1, "dilation"_a = 1, "The transpose of `conv2d`. `weight` is (in, out / groups, kh, kw).");
-  const auto with_fields = +[](const Tensor& x, const Tensor& weight, const Tensor& square_weight, const Tensor& bias, const Tensor& fields, Pair stride, Pair padding, double rate, const Tensor& assignment) {
+  m.def("conv_transpose2d", function(conv_transpose2d), "input"_a, "weight"_a, "bias"_a = nb::none(), "stride"_a = 1,
+        "padding"_a = 0, "output_padding"_a = 0, "groups"_a = 1, "dilation"_a = 1,
+        "The transpose of `conv2d`. `weight` is (in, out / groups, kh, kw).");
+  const auto with_fields = +[](const Tensor& x, const Tensor& weight, const Tensor& square_weight, const Tensor& bias,
+                               const Tensor& fields, Pair stride, Pair padding, double rate, const Tensor& assignment) {
     return c_layer(x, weight, square_weight, bias, {fields, rate, assignment}, stride, padding);
   };
-  m.def("c_layer", function(with_fields), "input"_a, "weight"_a, "square_weight"_a = nb::none(), "bias"_a = nb::none(), "fields"_a = nb::none(), "stride"_a = 1, "padding"_a = 0, nb::kw_only(), "rate"_a = Fields().rate, "assignment"_a = nb::none(),
-        "A C-layer's sum, before its activation.\n\n`fields` has template indices: each neuron's own in shape (N, Ho, Wo, kh, kw), or a bank in shape\n(count, kh, kw). Neurons draw from a bank at `rate`, or take from it by an (Ho, Wo) `assignment`.");
-  const auto resize = +[](const Tensor& x, std::optional<Pair> size, const std::optional<Numbers>& scale_factor, const std::string& mode, std::optional<bool> align_corners) {
-    return interpolate(x, size, scale_factor ? to_list(*scale_factor) : std::vector<double>(), mode, align_corners.value_or(false));
+  m.def("c_layer", function(with_fields), "input"_a, "weight"_a, "square_weight"_a = nb::none(), "bias"_a = nb::none(),
+        "fields"_a = nb::none(), "stride"_a = 1, "padding"_a = 0, nb::kw_only(), "rate"_a = Fields().rate,
+        "assignment"_a = nb::none(),
+        "A C-layer's sum, before its activation.\n\n`fields` has template indices: each neuron's own in shape (N, Ho, "
+        "Wo, kh, kw), or a bank in shape\n(count, kh, kw). Neurons draw from a bank at `rate`, or take from it by an "
+        "(Ho, Wo) `assignment`.");
+  const auto resize = +[](const Tensor& x, std::optional<Pair> size, const std::optional<Numbers>& scale_factor,
+                          const std::string& mode, std::optional<bool> align_corners) {
+    return interpolate(x, size, scale_factor ? to_list(*scale_factor) : std::vector<double>(), mode,
+                       align_corners.value_or(false));
   };
-  m.def("interpolate", function(resize), "input"_a, "size"_a = nb::none(), "scale_factor"_a = nb::none(), "mode"_a = "nearest", "align_corners"_a = nb::none(), "Resize images. `mode` is 'nearest', 'nearest-exact' or 'bilinear'.");
-  m.def("pixel_shuffle", function(pixel_shuffle), "input"_a, "upscale_factor"_a, "Lay each r * r channels out as r x r pixels.");
-  m.def("pixel_unshuffle", function(pixel_unshuffle), "input"_a, "downscale_factor"_a, "The reverse of `pixel_shuffle`.");
-  m.def("windows", function(windows), "input"_a, "window"_a, "stride"_a = nb::none(), "padding"_a = 0, "Each channel's windows, in shape (N, C, kh * kw, number of windows). Reducing axis 2 pools them.");
+  m.def("interpolate", function(resize), "input"_a, "size"_a = nb::none(), "scale_factor"_a = nb::none(),
+        "mode"_a = "nearest", "align_corners"_a = nb::none(),
+        "Resize images. `mode` is 'nearest', 'nearest-exact' or 'bilinear'.");
+  m.def("pixel_shuffle", function(pixel_shuffle), "input"_a, "upscale_factor"_a,
+        "Lay each r * r channels out as r x r pixels.");
+  m.def("pixel_unshuffle", function(pixel_unshuffle), "input"_a, "downscale_factor"_a,
+        "The reverse of `pixel_shuffle`.");
+  m.def("windows", function(windows), "input"_a, "window"_a, "stride"_a = nb::none(), "padding"_a = 0,
+        "Each channel's windows, in shape (N, C, kh * kw, number of windows). Reducing axis 2 pools them.");
 }
 
 void bind_losses(nb::module_& m) {
@@ -250,7 +264,7 @@ void bind_ops(nb::module_& m, nb::class_<Tensor>& tensor_class) {
   bind_layout(m, tensor_class, binder);
   bind_layers(m, binder);
   bind_image_layers(m);
- bind_losses(m);
+  bind_losses(m);
   // Last, since in the stubs this name hides the type from the methods after it.
   tensor_class.def("float", [](const Tensor& x) { return x.to(DType::Float32); });
 }

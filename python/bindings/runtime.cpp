@@ -9,7 +9,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const std::string_view words = error.what();
+    const std::string words = error.what();
     const nb::object message = nb::steal(PyUnicode_DecodeUTF8(words.data(), std::ssize(words), "backslashreplace"));
     switch (error.kind()) {
       case ErrorKind::Value: return PyErr_SetObject(PyExc_ValueError, message.ptr());

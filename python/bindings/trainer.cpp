@@ -12,8 +12,13 @@ void bind_results(nb::module_& m) {
   nb::class_<Evaluation>(m, "Evaluation", "A network's results on a data set.")
       .def_ro("loss", &Evaluation::loss)
       .def_ro("accuracy", &Evaluation::accuracy, "From 0 to 1, or None if the targets are not class labels.")
-.def_ro("mean_iou", &Evaluation::mean_iou, "Intersection over union, averaged over the classes that occur.")
-.def_prop_ro("confusion", [](const Evaluation& e) -> HUBEL_TYPED("NDArray[Any] | None") { return {e.confusion.defined() ? to_numpy(e.confusion).value : nb::none()}; }, "From `evaluate`: counts in shape (label, prediction).")
+      .def_ro("mean_iou", &Evaluation::mean_iou, "Intersection over union, averaged over the classes that occur.")
+      .def_prop_ro(
+          "confusion",
+          [](const Evaluation& e) -> HUBEL_TYPED("NDArray[Any] | None") {
+            return {e.confusion.defined() ? to_numpy(e.confusion).value : nb::none()};
+          },
+          "From `evaluate`: counts in shape (label, prediction).")
       .def("__repr__", [](const Evaluation& e) {
         return nb::str("Evaluation(loss={:.5g}, accuracy={})").format(e.loss, e.accuracy);
       });
@@ -34,18 +39,22 @@ void bind_results(nb::module_& m) {
 void bind_trainer(nb::module_& m) {
   bind_results(m);
   using Span = std::pair<double, double>;
-  nb::class_<Augment>(m, "Augment",
-                      "Random changes to training images; masks move with them.\n\n"
-                      "`padding` shifts by up to that many pixels, and `flip` mirrors. `scale` and `ratio` are the ranges of a\n"
-                      "resized crop's area and shape. `rotation` is in degrees, and `zoom` and `colour` are shares, each either way.\n"
-                      "What comes into view is zeros, or with `repeat_edge` the image's edge.")
-      .def(nb::init<int64_t, bool, Span, Span, double, double, double, bool>(), "padding"_a = 0, "flip"_a = false, "scale"_a = Span(1, 1), "ratio"_a = Span(1, 1),
-           "rotation"_a = 0.0, "zoom"_a = 0.0, "colour"_a = 0.0, "repeat_edge"_a = false)
+  nb::class_<Augment>(
+      m, "Augment",
+      "Random changes to training images; masks move with them.\n\n"
+      "`padding` shifts by up to that many pixels, and `flip` mirrors. `scale` and `ratio` are the ranges of a\n"
+      "resized crop's area and shape. `rotation` is in degrees, and `zoom` and `colour` are shares, each either way.\n"
+      "What comes into view is zeros, or with `repeat_edge` the image's edge.")
+      .def(nb::init<int64_t, bool, Span, Span, double, double, double, bool>(), "padding"_a = 0, "flip"_a = false,
+           "scale"_a = Span(1, 1), "ratio"_a = Span(1, 1), "rotation"_a = 0.0, "zoom"_a = 0.0, "colour"_a = 0.0,
+           "repeat_edge"_a = false)
       .def_ro("padding", &Augment::padding)
       .def_ro("flip", &Augment::flip)
-      .def("__reduce__", [](const Augment& a) -> HUBEL_TYPED("tuple[Any, ...]") {
-        return {nb::make_tuple(nb::type<Augment>(), nb::make_tuple(a.padding, a.flip, a.scale, a.ratio, a.rotation, a.zoom, a.colour, a.repeat_edge))};
-      })
+      .def("__reduce__",
+           [](const Augment& a) -> HUBEL_TYPED("tuple[Any, ...]") {
+             return {nb::make_tuple(nb::type<Augment>(), nb::make_tuple(a.padding, a.flip, a.scale, a.ratio, a.rotation,
+                                                                        a.zoom, a.colour, a.repeat_edge))};
+           })
       .def("__repr__", &Augment::to_string);
 
   nb::class_<Trainer>(m, "Trainer")
@@ -78,8 +87,8 @@ void bind_trainer(nb::module_& m) {
             options.on_epoch = on_epoch;
             return released([&] { return trainer.fit({train.first, train.second}, options); });
           },
-          "train"_a, "validation"_a.none(), "epochs"_a, "batch_size"_a, "shuffle"_a, "balanced"_a, "checkpoint"_a, "on_step"_a,
-          "on_epoch"_a)
+          "train"_a, "validation"_a.none(), "epochs"_a, "batch_size"_a, "shuffle"_a, "balanced"_a, "checkpoint"_a,
+          "on_step"_a, "on_epoch"_a)
       .def("evaluate",
            [](Trainer& trainer, const Samples& data, int64_t batch_size) {
              return released([&] { return trainer.evaluate({data.first, data.second}, batch_size); });

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from hubel import _core
 from hubel._core import Port, Prediction, Preprocess, Profile
+from hubel.nn._tracing import compiling
 from hubel.nn.containers import Indexed
 from hubel.nn.module import Module
 
@@ -124,13 +125,11 @@ def compile(
         raise TypeError(f"expected a hubel.nn.Module, got {type(module).__module__}.{type(module).__name__}")
     inputs = example if isinstance(example, tuple) else (example,)
     names = [] if classes is None else [str(name) for name in classes]
-    module.__dict__.pop("_draws_outside", None)
-    model = Model(_core.compile(module._core, inputs, preprocess or Preprocess(), names))
-    if module._draws_outside:
-        raise ValueError(
-            "forward draws random numbers from Python or NumPy, and a model would keep one outcome; use hubel.rand"
-        )
-    return model
+    token = compiling.set(True)
+    try:
+        return Model(_core.compile(module._core, inputs, preprocess or Preprocess(), names))
+    finally:
+        compiling.reset(token)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

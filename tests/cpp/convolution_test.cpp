@@ -88,6 +88,13 @@ TEST_P(Convolution, Depthwise) {
   });
 }
 
+TEST_P(Convolution, FewChannels) {
+  check_drawn(40, [&] {
+    return Case{draw(1, 5), draw(1, 9), draw(1, 8), 1,          draw(15, 50), draw(15, 50),
+                draw(2, 6), draw(2, 6), draw(1, 2), draw(0, 2), draw(1, 2)};
+  });
+}
+
 TEST_P(Convolution, ManyBlocksAndSlices) {
   check_against_loops({1, 270, 260, 1, 4, 5, 3, 3, 1, 1, 1});
   check_against_loops({1, 3, 5, 1, 9, 501, 3, 5, 2, 0, 1});

@@ -50,6 +50,22 @@ TEST_P(Training, PlannedStepsFollowEagerOnes) {
   EXPECT_LT(relative_error(planned.find_tensor("body.0.weight"), eager.find_tensor("body.0.weight")), tolerance);
 }
 
+TEST_P(Training, ThePapersLayersLearnMasksAndSurviveAFile) {
+  nn::Sequential net(nn::CLayer(3, 4, 3, 2, {nn::random_templates(3, 8, 2)}, {{0}, {1}, {2}, {0, 2}}, 1, 1),
+                     nn::SLayer(4, 2), nn::PerceptronUpscale(2), nn::GatedPool(3, 1, 1), nn::MixedPool(3, 1, 1),
+                     nn::ISPGaussPool(4), nn::ConvTranspose2d(4, 4, 2, 2), nn::StochasticPool(1),
+                     nn::DetailPreservingPool(1), nn::GuidedPool(4, 1), nn::HalfGaussPool(4, 1),
+                     nn::PerceptronPool(2, {}, 1, 0, true, "none", "auto", {"tensor", 4, {14, 18}}),
+                     nn::Upsample({}, {2}, "bilinear"), nn::Conv2d(4, 2, 1));
+  const Dataset data{samples(12).inputs, ones({12, 14, 18}).to(DType::UInt8)};
+  optim::Adam optimizer(net.parameters(), 0.05);
+  Trainer trainer(net, optimizer, nn::CrossEntropyLoss(), {{}, {2, true, {0.5, 1}, {0.5, 2}, 30, 0.2, 0.1, true}});
+  EXPECT_EQ(trainer.fit(data, {8, 4, data}).back().validation.value_or(Evaluation()).mean_iou, 1);
+  const Tensor x = randn({2, 3, 14, 18});
+  const Model model = load_bytes(compile(net, x).to_bytes());
+  EXPECT_LT(relative_error(model(x), net.eval()(x)), tolerance);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Training, ::testing::ValuesIn(instruction_sets()));
 
 TEST(Fit, ACancelledRunResumesBitForBit) {

@@ -35,6 +35,21 @@ constexpr Case cases[] = {
      [](const Tensor& x) {
        return perceptron(x, reshape(slice(flatten(x), 0, 0, 24), {4, 2, 3}), slice(flatten(x), 0, 0, 4), 2, 1);
      }},
+    {"resizing",
+     [](const Tensor& x) { return interpolate(x, Pair(20, 4), {}, "bilinear") * interpolate(x, Pair(20, 4)); }},
+    {"shuffles", [](const Tensor& x) { return pixel_shuffle(slice(x, 1, 0, 12), 2) * 2; }},
+    {"windows",
+     [](const Tensor& x) {
+       return var(windows(index_select(x, 0, tensor(std::vector<std::int64_t>{2, 0, 2}, {3})), 3, 2, 1), {2});
+     }},
+    {"transposed",
+     [](const Tensor& x) { return conv_transpose2d(x, transpose(slice(x, 2, 0, 3), 0, 1), {}, 2, 1, 1); }},
+    {"c-layer",
+     [](const Tensor& x) {
+       const Tensor weight = slice(slice(x, 2, 0, 2), 3, 0, 3) / 9;
+       const Tensor bank = tensor(std::vector<std::int64_t>{9, 24, 0, 13, 20, 5}, {1, 2, 3});
+       return scaled_tanh(c_layer(x, weight, weight * weight, {}, {bank, 1}, 1, 1));
+     }},
     {"batch norm", [](const Tensor& x) { return tanh(batch_norm(x, {}, {}, mean(x, {0, 2, 3}) + 1, {}, true)); }},
     {"losses",
      [](const Tensor& x) {

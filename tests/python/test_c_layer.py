@@ -21,7 +21,17 @@ def pairs(least, most):
 
 @pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("kind", ["square", "own", "assigned"])
-@given(st.integers(1, 3), maps, maps, pairs(1, 30), pairs(1, 5), st.integers(1, 2), st.integers(0, 2), st.booleans(), st.integers(1, 4))
+@given(
+    st.integers(1, 3),
+    maps,
+    maps,
+    pairs(1, 30),
+    pairs(1, 5),
+    st.integers(1, 2),
+    st.integers(0, 2),
+    st.booleans(),
+    st.integers(1, 4),
+)
 def test_values_and_gradients(kind, batch, inputs, outputs, sides, kernel, stride, padding, second_order, threads):
     neurons = [(side + 2 * padding - k) // stride + 1 for side, k in zip(sides, kernel, strict=True)]
     assume(min(neurons) >= 1)
@@ -42,7 +52,11 @@ def test_values_and_gradients(kind, batch, inputs, outputs, sides, kernel, strid
 
 def test_wide_maps_with_many_blocks(rng):
     fields = rng.integers(0, 25, (2, 9, 403, 2, 3))
-    check(lambda f, x, w: f.c_layer(x, w, None, None, f.tensor(fields)), normal(rng, 2, 3, 10, 405), normal(rng, 70, 3, 2, 3))
+    check(
+        lambda f, x, w: f.c_layer(x, w, None, None, f.tensor(fields)),
+        normal(rng, 2, 3, 10, 405),
+        normal(rng, 70, 3, 2, 3),
+    )
 
 
 def test_the_papers_numbering_of_offsets():
@@ -79,7 +93,12 @@ def test_all_three_passes_use_the_same_drawn_fields(rng):
     bank = rng.integers(0, 25, (4, 3, 3))
     # The same seed on a layer of one tap shows which template each neuron draws.
     hb.manual_seed(7)
-    probe = hb.c_layer(np.ones((3, 1, 38, 31)) * np.arange(31), np.ones((1, 1, 1, 1)), fields=np.reshape([16, 4, 5, 17], (4, 1, 1)), rate=0.5)
+    probe = hb.c_layer(
+        np.ones((3, 1, 38, 31)) * np.arange(31),
+        np.ones((1, 1, 1, 1)),
+        fields=np.reshape([16, 4, 5, 17], (4, 1, 1)),
+        rate=0.5,
+    )
     moves = probe.numpy()[:, 0, :, 2:-2] - np.arange(2, 29)
     choice = np.pad(np.select([moves == move for move in (-2, -1, 1, 2)], range(4), 4), ((0, 0), (0, 0), (2, 2)))
     fields = np.concatenate([bank, 0 * bank[:1]])[choice]
@@ -116,7 +135,11 @@ def test_connection_tables_equal_masked_dense_weights(rng):
 def test_lecuns_network_has_its_parameter_count():
     assert sum(p.numel() for p in hb.models.lenet_norb(order=1).parameters()) == 90_857
     net = hb.models.lenet_norb(order=(1, 2, 1), fields=(None, None, "dynamic"))
-    assert [(layer.square_weight is not None, hasattr(layer, "templates")) for layer in list(net)[:5:2]] == [(False, False), (True, False), (False, True)]
+    assert [(layer.square_weight is not None, hasattr(layer, "templates")) for layer in list(net)[:5:2]] == [
+        (False, False),
+        (True, False),
+        (False, True),
+    ]
 
 
 def test_the_s_layer(rng):

@@ -53,6 +53,8 @@ def test_names_from_a_file_stay_text(tmp_path):
     [
         (["train", "nothing"], "neither a folder nor one of"),
         (["train", "--pool", "min"], "unknown pooling 'min'"),
+        (["reproduce", "table9"], "unknown experiment"),
+        (["compare", "--model", "net_d"], "net_d is for masks"),
         (["train", "-o", "."], "is a folder"),
         (["info", "absent.hubel"], "hubel: cannot read 'absent.hubel'"),
     ],

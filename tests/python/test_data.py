@@ -11,9 +11,10 @@ import threading
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import hubel as hb
-from hubel.data import cifar, idx
+from hubel.data import cifar, idx, norb, voc
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (4, 3, 32, 32), np.uint8)
 LABELS = np.uint8([2, 0, 1, 2])
@@ -122,3 +123,126 @@ def test_the_sample_is_balanced_and_standardises():
     assert (np.bincount(train.targets).tolist(), test.inputs.shape) == ([580] * 10, (1500, 1, 28, 28))
     x = train.standardise()(train.inputs, 1).numpy()
     np.testing.assert_allclose([x.mean(), x.std()], [0, 1], atol=1e-3)
+
+
+def write_norb(folder, count=20):
+    rng = np.random.default_rng(0)
+    for stem in ("5x46789x9x18x6x2x96x96-training", "5x01235x9x18x6x2x96x96-testing"):
+        info = np.repeat(np.arange(count)[:, None] // 5, 4, 1).astype("<i4")
+        matrices = {
+            "dat": rng.integers(0, 256, (count, 2, 96, 96), np.uint8),
+            "cat": np.arange(count, dtype="<i4") % 5,
+            "info": info,
+        }
+        for kind, values in matrices.items():
+            sizes = [*values.shape, 1, 1][: max(3, values.ndim)]
+            header = np.array([0x1E3D4C55 if kind == "dat" else 0x1E3D4C54, values.ndim, *sizes], "<i4")
+            (folder / f"smallnorb-{stem}-{kind}.mat.gz").write_bytes(
+                gzip.compress(header.tobytes() + values.tobytes(), 1)
+            )
+    return matrices["dat"]
+
+
+def save(image, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(path)
+
+
+def palette_mask(height=40):
+    mask = Image.fromarray(np.kron(np.uint8([[0, 20], [255, 3]]), np.ones((height // 2, 25), np.uint8)))
+    mask.putpalette(np.random.default_rng(0).integers(0, 256, 768).tolist())
+    return mask
+
+
+def write_voc(folder):
+    home = folder / "VOCdevkit/VOC2012"
+    for index in range(5):
+        save(np.full((40 + 2 * index, 50, 3), 50 * index, np.uint8), home / f"JPEGImages/p{index}.jpg")
+        save(palette_mask(40 + 2 * index), home / f"SegmentationClass/p{index}.png")
+    (home / "ImageSets/Segmentation").mkdir(parents=True)
+    (home / "ImageSets/Segmentation/train.txt").write_text("p0\r\np1\r\np2\r\n")
+    (home / "ImageSets/Segmentation/val.txt").write_text("p3\np4")
+
+
+def test_small_norb_by_download_and_split_by_whole_toys(publish):
+    served, point, _ = publish
+    images = write_norb(served)
+    point(norb, "SMALL_NORB")
+    train, test = hb.data.small_norb()
+    np.testing.assert_array_equal(test.inputs, images)
+    rest, held_out = train.split(0.25)
+    assert (len(held_out), held_out.targets.tolist(), set(rest.groups) & set(held_out.groups)) == (
+        5,
+        [0, 1, 2, 3, 4],
+        set(),
+    )
+
+
+def test_voc_from_a_folder_and_by_download(tmp_path, publish):
+    served, point, _ = publish
+    write_voc(tmp_path)
+    with tarfile.open(served / "VOCtrainval_11-May-2012.tar", "w") as archive:
+        archive.add(tmp_path / "VOCdevkit", "VOCdevkit")
+    point(voc, "VOC2012")
+    for root in (None, tmp_path, tmp_path / "VOCdevkit/VOC2012"):
+        train, validation = hb.data.voc2012(root, size=(2, 4))
+        assert (train.inputs.shape, len(train.classes), train.void, validation.inputs[1].max()) == (
+            (3, 3, 2, 4),
+            21,
+            255,
+            200,
+        )
+        assert validation.targets.tolist() == [[[0, 0, 20, 20], [255, 255, 3, 3]]] * 2
+
+
+def test_class_folders_as_users_have_them(tmp_path):
+    files = {
+        "train/ant/a.JPG": 0,
+        "train/cafe\u0301/b c.png": 1,
+        "train/dog/deep/d.bmp": 2,
+        "Val/dog/e.jpeg": 2,
+        "Val/caf\xe9/f.png": 1,
+    }
+    for name, label in files.items():
+        save(np.full((4 + label, 6, 3)[: 2 + label % 2], 100 * label, np.uint8), tmp_path / name)
+    for clutter in ("train/.DS_Store", "train/ant/Thumbs.db", "train/ant/._a.JPG", "train/.ipynb_checkpoints/x.png"):
+        (tmp_path / clutter).parent.mkdir(exist_ok=True)
+        (tmp_path / clutter).write_text("no image")
+    train, held_out = hb.data.load_folder(tmp_path, (3, 3))
+    assert (train.classes, train.inputs.shape, held_out.targets.tolist()) == (
+        ["ant", "café", "dog"],
+        (3, 3, 3, 3),
+        [1, 2],
+    )
+    assert held_out.inputs.mean((1, 2, 3)).tolist() == [100, 200]
+    with pytest.raises(ValueError, match="give a size"):
+        hb.data.load_folder(tmp_path)
+    (tmp_path / "train/dog/broken.png").write_text("no image")
+    with pytest.raises(ValueError, match=r"broken\.png"):
+        hb.data.load_folder(tmp_path, (3, 3))
+
+
+@pytest.mark.parametrize(
+    ("name", "mask", "words"),
+    [
+        ("other.png", palette_mask(), r"9\.jpg' has no mask"),
+        ("9.png", palette_mask().convert("RGB"), "colour mask needs a table"),
+        ("9.jpg", palette_mask().convert("L"), "JPEG changes a mask's labels"),
+        ("9.png", palette_mask(30), "but its image is"),
+    ],
+)
+def test_images_with_masks(name, mask, words, tmp_path):
+    for index in range(5):
+        save(np.zeros((40, 50), np.uint8), tmp_path / f"images/{index}.jpg")
+        save(palette_mask() if index else np.asarray(palette_mask()).astype(np.uint16), tmp_path / f"masks/{index}.png")
+    train, held_out = hb.data.load_folder(tmp_path)
+    assert (len(train), len(held_out), len(train.classes), np.unique(train.targets).tolist()) == (
+        4,
+        1,
+        21,
+        [0, 3, 20, 255],
+    )
+    save(np.zeros((40, 50), np.uint8), tmp_path / "images/9.jpg")
+    save(mask, tmp_path / "masks" / name)
+    with pytest.raises(ValueError, match=words):
+        hb.data.load_folder(tmp_path)

@@ -136,8 +136,9 @@ def test_flags_and_factors_survive(rng, tmp_path):
     assert loaded.body[1].num_batches_tracked.item() == 1
 
 
-def test_a_module_that_traces_only_in_evaluation_still_compiles():
-    module = Function(lambda x: x * float(x.sum()) if module.training else x + 1)
+@pytest.mark.parametrize("untraceable", [lambda x: float(x.sum()), lambda x: random.random()])
+def test_a_module_that_traces_only_in_evaluation_still_compiles(untraceable):
+    module = Function(lambda x: x * untraceable(x) if module.training else x + 1)
     model = hb.compile(module, np.ones(2))
     assert model(np.ones(1)).item() == 2
     with pytest.raises(ValueError, match="tracing it in training mode failed"):

@@ -111,17 +111,28 @@ def test_the_counts_of_the_global_perceptron_and_the_upscalers():
 
 @pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("sharing", ["channel", "field", "tensor"])
-@given(st.sampled_from([1, 5, 18]), st.integers(1, 3), st.integers(1, 3), st.integers(0, 1), st.sampled_from([1, 4, 9]), st.booleans())
+@given(
+    st.sampled_from([1, 5, 18]),
+    st.integers(1, 3),
+    st.integers(1, 3),
+    st.integers(0, 1),
+    st.sampled_from([1, 4, 9]),
+    st.booleans(),
+)
 def test_perceptrons_that_are_not_shared(sharing, channels, window, stride, padding, units, bias):
     rng = np.random.default_rng(0)
-    layer = nn.PerceptronPool((window, 2), stride, units, padding=padding, sharing=sharing, channels=channels, input_size=(7, 5))
+    layer = nn.PerceptronPool(
+        (window, 2), stride, units, padding=padding, sharing=sharing, channels=channels, input_size=(7, 5)
+    )
 
     def pool(f, x, weight, *biases):
         if f is hb:
             return hb.perceptron(x, weight, *biases, stride=stride, padding=padding)
         spread = (channels, 1, 1) if sharing == "channel" else weight.shape[:-3]
         taps = f.pad(x, (padding,) * 4).unfold(2, window, stride).unfold(3, 2, stride)
-        y = (taps.unsqueeze(4) * weight.view(*spread, units, window, 2)).sum((-2, -1)) + sum(b.view(*spread, units) for b in biases)
+        y = (taps.unsqueeze(4) * weight.view(*spread, units, window, 2)).sum((-2, -1)) + sum(
+            b.view(*spread, units) for b in biases
+        )
         return f.pixel_shuffle(y.permute(0, 1, 4, 2, 3).flatten(1, 2), round(units**0.5))
 
     arrays = [normal(rng, 3, channels, 7, 5), normal(rng, *layer.weight.shape), normal(rng, *layer.bias.shape)]

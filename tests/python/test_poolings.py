@@ -36,8 +36,12 @@ FORMULAS = {
     "GatedPool": lambda p, x, w: mixed((w @ p["weight"].flatten()).sigmoid(), w),
     "DetailPreservingPool": detail_preserving,
     "GuidedPool": lambda p, x, w: (w * (head(p, x, "sharpness").sigmoid()[..., None] * w).softmax(-1)).sum(-1),
-    "ISPGaussPool": lambda p, x, w: w.mean(-1) + F.softplus(head(p, x, "mu")) * w.std(-1, correction=0),
-    "HalfGaussPool": lambda p, x, w: w.mean(-1) + F.softplus(head(p, x, "sigma")) * math.sqrt(2 / math.pi) * w.std(-1, correction=0),
+    "ISPGaussPool": lambda p, x, w: (
+        w.mean(-1) + F.softplus(head(p, x, "mu") + 0 * head(p, x, "sigma")) * w.std(-1, correction=0)
+    ),
+    "HalfGaussPool": lambda p, x, w: (
+        w.mean(-1) + F.softplus(head(p, x, "sigma")) * math.sqrt(2 / math.pi) * w.std(-1, correction=0)
+    ),
 }
 
 
@@ -46,7 +50,10 @@ FORMULAS = {
 @pytest.mark.parametrize(("window", "stride"), [((2, 2), 2), ((3, 2), 1)])
 def test_values_and_gradients(name, window, stride, rng):
     layer = getattr(nn, name)(*[18] * ("Gauss" in name or "Guided" in name), window, stride).eval()
-    theirs = {key: torch.tensor(p.normal_(0, 0.3).numpy(), dtype=torch.float64, requires_grad=True) for key, p in layer.named_parameters()}
+    theirs = {
+        key: torch.tensor(p.normal_(0, 0.3).numpy(), dtype=torch.float64, requires_grad=True)
+        for key, p in layer.named_parameters()
+    }
     x = hb.tensor(np.abs(normal(rng, 3, 18, 7, 9)), requires_grad=True)
     twin = torch.tensor(x.numpy(), dtype=torch.float64, requires_grad=True)
     expected = FORMULAS[name](theirs, twin, twin.unfold(2, window[0], stride).unfold(3, window[1], stride).flatten(-2))
@@ -59,10 +66,10 @@ def test_values_and_gradients(name, window, stride, rng):
 
 
 def test_stochastic_pooling_picks_in_proportion():
-    x = hb.tensor(np.tile([[0.0, 1.0], [3.0, 6.0]], (50, 4, 10, 10)), requires_grad=True)
+    x = hb.tensor(np.tile([[0.0, 1.0], [3.0, 6.0]], (50, 40, 10, 10)), requires_grad=True)
     y = nn.StochasticPool()(x)
     y.sum().backward()
-    np.testing.assert_allclose([(y.numpy() == value).mean() for value in (1, 3, 6)], [0.1, 0.3, 0.6], atol=0.01)
+    np.testing.assert_allclose([(y.numpy() == value).mean() for value in (1, 3, 6)], [0.1, 0.3, 0.6], atol=0.004)
     np.testing.assert_array_equal(x.grad, x.numpy() == y.numpy().repeat(2, 2).repeat(2, 3))
     for training in (True, False):
         assert nn.StochasticPool().train(training)(np.zeros((1, 1, 2, 2))).item() == 0
@@ -104,7 +111,9 @@ def test_replacing_finds_channels_and_geometry_by_itself(rng):
     x = normal(rng, 2, 2, 11, 9)
     for net in (small_network(), hb.compile(small_network(), x).to_module()):
         hb.replace_pooling(net, "strided-linear")
-        assert [(layer.in_channels, layer.kernel_size, layer.stride, layer.padding) for layer in (net[0][2], net[0][4])] == [(6, (3, 3), (2, 2), (1, 1)), (4, (2, 2), (2, 2), (0, 0))]
+        assert [
+            (layer.in_channels, layer.kernel_size, layer.stride, layer.padding) for layer in (net[0][2], net[0][4])
+        ] == [(6, (3, 3), (2, 2), (1, 1)), (4, (2, 2), (2, 2), (0, 0))]
         assert net(x).shape == (2, 3)
     assert repr(hb.replace_pooling(hb.models.net_d("nn-4-1"), "gfgp")) == repr(hb.models.net_d("gfgp"))
 

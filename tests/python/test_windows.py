@@ -182,13 +182,28 @@ def test_a_fused_block(pool, rng):
     )
 
 
-@given(st.integers(1, 3), channels, channels, pairs(1, 9), pairs(1, 4), pairs(1, 3), pairs(0, 2), pairs(1, 2), st.integers(1, 2), generators)
+@given(
+    st.integers(1, 3),
+    channels,
+    channels,
+    pairs(1, 9),
+    pairs(1, 4),
+    pairs(1, 3),
+    pairs(0, 2),
+    pairs(1, 2),
+    st.integers(1, 2),
+    generators,
+)
 def test_transposed_convolution(batch, inputs, maps, sides, kernel, stride, padding, dilation, groups, rng):
     extra = [int(rng.integers(max(pair))) for pair in zip(stride, dilation, strict=True)]
     spans = np.multiply(np.subtract(sides, 1), stride) + np.multiply(dilation, np.subtract(kernel, 1)) + 1
     assume((spans > np.multiply(padding, 2)).all())
     arrays = normal(rng, batch, inputs * groups, *sides) + 0.2, normal(rng, inputs * groups, maps, *kernel) + 0.2
-    check(lambda f, *tensors: f.conv_transpose2d(*tensors, stride, padding, extra, groups, dilation), *arrays, normal(rng, maps * groups))
+    check(
+        lambda f, *tensors: f.conv_transpose2d(*tensors, stride, padding, extra, groups, dilation),
+        *arrays,
+        normal(rng, maps * groups),
+    )
 
 
 @pytest.mark.parametrize(
@@ -203,16 +218,27 @@ def test_transposed_convolution(batch, inputs, maps, sides, kernel, stride, padd
 )
 def test_convolutions_with_few_channels_or_pixels(shape, maps, kernel, settings, algorithm, rng):
     check_convolution(rng, shape, maps, kernel, **settings)
+    if hb.get_instruction_set() != "avx512":
+        return  # Narrower vectors waste fewer lanes, and may choose otherwise.
     net = hb.nn.Sequential(hb.nn.BatchNorm2d(shape[1]), hb.nn.Conv2d(shape[1], maps, kernel, **settings))
     trainer = hb.Trainer(net, hb.optim.SGD(net.parameters()), lambda y, _: (y * y).mean())
-    assert f"[{algorithm}]" in str([row.operations for row in trainer.profile(normal(rng, *shape), np.zeros(shape[0]), 1).rows])
+    assert f"[{algorithm}]" in str(
+        [row.operations for row in trainer.profile(normal(rng, *shape), np.zeros(shape[0]), 1).rows]
+    )
 
 
-@pytest.mark.parametrize(("mode", "corners"), [("nearest", None), ("nearest-exact", None), ("bilinear", False), ("bilinear", True)])
-@given(st.integers(1, 2), channels, pairs(2, 25), pairs(1, 40) | st.sampled_from([0.5, 0.75, 1.5, 2.0, 2.25]), generators)
+@pytest.mark.parametrize(
+    ("mode", "corners"), [("nearest", None), ("nearest-exact", None), ("bilinear", False), ("bilinear", True)]
+)
+@given(
+    st.integers(1, 2), channels, pairs(2, 25), pairs(1, 40) | st.sampled_from([0.5, 0.75, 1.5, 2.0, 2.25]), generators
+)
 def test_interpolate(mode, corners, batch, maps, sides, target, rng):
     amount = {"size": target} if isinstance(target, tuple) else {"scale_factor": target}
-    check(lambda f, x: 2 * f.interpolate(x, mode=mode, align_corners=corners, **amount), normal(rng, batch, maps, *sides) + 1)
+    check(
+        lambda f, x: 2 * f.interpolate(x, mode=mode, align_corners=corners, **amount),
+        normal(rng, batch, maps, *sides) + 1,
+    )
     check(lambda f, x: f.interpolate(x, mode=mode, align_corners=corners, **amount), normal(rng, 1, maps, *sides) + 1)
 
 

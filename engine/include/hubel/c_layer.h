@@ -19,7 +19,8 @@ using Connections = std::vector<std::vector<std::int64_t>>;
 struct HUBEL_API CLayer : Layer {
   /// `activation` is "scaled_tanh", "tanh", "sigmoid", "relu" or "none".
   CLayer(std::int64_t in_maps, std::int64_t out_maps, Pair kernel_size, int order = 2, const Fields& fields = {},
-         const Connections& connections = {}, Pair stride = 1, Pair padding = 0, const std::string& activation = "scaled_tanh");
+         const Connections& connections = {}, Pair stride = 1, Pair padding = 0,
+         const std::string& activation = "scaled_tanh");
 };
 
 /// scaled_tanh(`bias` + `weight` * the sum of each k x k window), with one of each per map.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
 #include <string>
 
@@ -8,7 +9,7 @@
 namespace hubel {
 
 /// What went wrong. Python sees ValueError, TypeError, OSError, MemoryError and RuntimeError.
-enum class ErrorKind { Value, Type, File, Memory, Device };
+enum class ErrorKind : std::uint8_t { Value, Type, File, Memory, Device };
 
 /// Every failure that Hubel reports. Nothing in the engine aborts.
 class HUBEL_API Error : public std::runtime_error {

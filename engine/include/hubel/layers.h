@@ -50,12 +50,15 @@ struct HUBEL_API Conv2d : Layer {
 };
 
 struct HUBEL_API ConvTranspose2d : Layer {
-  ConvTranspose2d(std::int64_t in_channels, std::int64_t out_channels, Pair kernel_size, Pair stride = 1, Pair padding = 0, Pair output_padding = 0, std::int64_t groups = 1, bool bias = true, Pair dilation = 1);
+  ConvTranspose2d(std::int64_t in_channels, std::int64_t out_channels, Pair kernel_size, Pair stride = 1,
+                  Pair padding = 0, Pair output_padding = 0, std::int64_t groups = 1, bool bias = true,
+                  Pair dilation = 1);
 };
 
 /// `interpolate` as a layer.
 struct HUBEL_API Upsample : Layer {
-  explicit Upsample(std::optional<Pair> size, const std::vector<double>& scale_factor = {}, const std::string& mode = "nearest", bool align_corners = false);
+  explicit Upsample(std::optional<Pair> size, const std::vector<double>& scale_factor = {},
+                    const std::string& mode = "nearest", bool align_corners = false);
 };
 
 struct HUBEL_API PixelShuffle : Layer {

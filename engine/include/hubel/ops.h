@@ -132,7 +132,8 @@ HUBEL_API Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bia
                         Padding padding = 0, Pair dilation = 1, Size groups = 1);
 
 /// `weight` is (in, out / groups, kh, kw).
-HUBEL_API Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, Pair stride = 1, Pair padding = 0, Pair output_padding = 0, Size groups = 1, Pair dilation = 1);
+HUBEL_API Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, Pair stride = 1,
+                                  Pair padding = 0, Pair output_padding = 0, Size groups = 1, Pair dilation = 1);
 
 /// Receptive fields whose taps are moved. A template has an index for each tap: 0 leaves it, and 1 to 8
 /// and 9 to 24 move it to the inner and the outer ring round it, in reading order.
@@ -147,10 +148,12 @@ struct Fields {
 
 /// The sum of a C-layer: bias + weight * v + square_weight * v², over the taps v of each field.
 /// `square_weight` may be undefined. A tap outside the map reads 0.
-HUBEL_API Tensor c_layer(const Tensor& x, const Tensor& weight, const Tensor& square_weight, const Tensor& bias, const Fields& fields = {}, Pair stride = 1, Pair padding = 0);
+HUBEL_API Tensor c_layer(const Tensor& x, const Tensor& weight, const Tensor& square_weight, const Tensor& bias,
+                         const Fields& fields = {}, Pair stride = 1, Pair padding = 0);
 
 /// Resizes to `size`, or by one or two scale factors. `mode` is "nearest", "nearest-exact" or "bilinear".
-HUBEL_API Tensor interpolate(const Tensor& x, std::optional<Pair> size, const std::vector<double>& scale_factor = {}, const std::string& mode = "nearest", bool align_corners = false);
+HUBEL_API Tensor interpolate(const Tensor& x, std::optional<Pair> size, const std::vector<double>& scale_factor = {},
+                             const std::string& mode = "nearest", bool align_corners = false);
 HUBEL_API Tensor pixel_shuffle(const Tensor& x, Size factor);
 HUBEL_API Tensor pixel_unshuffle(const Tensor& x, Size factor);
 /// Each channel's windows, in shape (N, C, kh * kw, number of windows). Reducing axis 2 pools them.

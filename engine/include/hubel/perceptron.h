@@ -22,13 +22,15 @@ struct HUBEL_API PerceptronPool : Layer {
   /// `activation` is "none", "relu", "sigmoid" or "tanh". `init` is "average", "pattern" or
   /// "glorot"; the default, "auto", is "average" for one unit and "pattern" for more.
   explicit PerceptronPool(Pair window = 2, std::optional<Pair> stride = {}, std::int64_t units = 1, Pair padding = 0,
-                          bool bias = true, const std::string& activation = "none", const std::string& init = "auto", const Sharing& sharing = {});
+                          bool bias = true, const std::string& activation = "none", const std::string& init = "auto",
+                          const Sharing& sharing = {});
 };
 
 /// Makes images `scale` times as high and wide, with scale² perceptrons on each window at stride 1.
 /// The edge is repeated to keep the size exact. It starts as linear interpolation.
 struct HUBEL_API PerceptronUpscale : Layer {
-  explicit PerceptronUpscale(std::int64_t scale = 2, std::int64_t window = 2, bool bias = true, const std::string& activation = "none");
+  explicit PerceptronUpscale(std::int64_t scale = 2, std::int64_t window = 2, bool bias = true,
+                             const std::string& activation = "none");
 };
 
 /// A small network of perceptrons that pools each window to one value: NN-4-1, NN-16-1 and deeper
@@ -36,8 +38,9 @@ struct HUBEL_API PerceptronUpscale : Layer {
 class HUBEL_API MLPPool : public Module {
  public:
   /// `activation` follows each hidden layer, and `output_activation` the last.
-  explicit MLPPool(const std::vector<std::int64_t>& hidden, Pair window = 2, std::optional<Pair> stride = {}, Pair padding = 0, bool bias = true, const std::string& activation = "none", const std::string& output_activation = "none",
-                   const std::string& init = "auto");
+  explicit MLPPool(const std::vector<std::int64_t>& hidden, Pair window = 2, std::optional<Pair> stride = {},
+                   Pair padding = 0, bool bias = true, const std::string& activation = "none",
+                   const std::string& output_activation = "none", const std::string& init = "auto");
   explicit MLPPool(std::int64_t hidden = 4) : MLPPool(std::vector<std::int64_t>{hidden}) {}
   Tensor forward(const Tensor& x) override;
 };

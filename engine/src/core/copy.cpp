@@ -44,7 +44,8 @@ void StridedCopy::run(T* to, const T* from) const {
       }
     }
     if (columns_.to == 1 && columns_.from == 1) return copy_rows(out, rows_.to, in, rows_.from, rows, columns);
- for (Index r = 0; r < rows; ++r, out += rows_.to, in += rows_.from) { if (columns_.to == 1 && columns_.from == 0) {
+    for (Index r = 0; r < rows; ++r, out += rows_.to, in += rows_.from) {
+      if (columns_.to == 1 && columns_.from == 0) {
         std::fill_n(out, columns, *in);
       } else {
         for (Index c = 0; c < columns; ++c) out[c * columns_.to] = in[c * columns_.from];

@@ -31,7 +31,8 @@ class StridedCopy {
 template <class T, Index length = 1>
 void copy_rows(T* to, Index to_stride, const T* from, Index from_stride, Index rows, Index columns) {
   if constexpr (length <= 32) {
-    if (columns != length) return copy_rows<T, (length < 4 ? length + 1 : 2 * length)>(to, to_stride, from, from_stride, rows, columns);
+    if (columns != length)
+      return copy_rows<T, (length < 4 ? length + 1 : 2 * length)>(to, to_stride, from, from_stride, rows, columns);
     columns = length;
   }
   for (Index r = 0; r < rows; ++r) std::memcpy(to + r * to_stride, from + r * from_stride, columns * sizeof(T));

@@ -29,8 +29,8 @@ class BlockCache {
   static BlockCache& instance() {
     // Never destroyed: threads may free tensors while the process exits.
     static BlockCache* const cache = [] {
-      const auto unlock = [] { instance().mutex_.unlock(); };
-      system::on_fork([] { instance().mutex_.lock(); }, unlock, unlock);
+      const auto unlock = [] { mutex_.unlock(); };
+      system::on_fork([] { mutex_.lock(); }, unlock, unlock);
       return new BlockCache;
     }();
     return *cache;
@@ -85,7 +85,7 @@ class BlockCache {
     }
   }
 
-  std::mutex mutex_;
+  static inline std::mutex mutex_;
   std::vector<Block> idle_;
   Index idle_bytes_ = 0, live_bytes_ = 0, peak_bytes_ = 0;
 };

@@ -13,7 +13,6 @@
 namespace hubel {
 namespace {
 
-
 constexpr std::array<const char*, 3> set_names{"avx512", "avx2", "baseline"};
 constexpr std::array<const char*, 3> algorithm_names{"auto", "direct", "winograd"};
 
@@ -24,7 +23,7 @@ std::string_view environment(const char* name) {
 
 std::atomic<int>& thread_count() {
   static std::atomic<int> count = [] {
-    const std::string_view given = environment("HUBEL_NUM_THREADS");
+    const std::string given(environment("HUBEL_NUM_THREADS"));
     if (given.empty()) return std::min(system::usable_cpus(), most_threads);
     int parsed = 0;
     const char* const end = given.data() + given.size();

@@ -38,7 +38,9 @@ bool spin_until(const Ready& ready) {
 /// One thread's share of the tasks. Its owner takes from the front, and others from the back.
 class alignas(64) Queue {
  public:
-  void fill(Range tasks) { ends_.store(static_cast<std::uint64_t>(tasks.begin << 32 | tasks.end), std::memory_order_release); }
+  void fill(Range tasks) {
+    ends_.store(static_cast<std::uint64_t>(tasks.begin << 32 | tasks.end), std::memory_order_release);
+  }
 
   /// Gives -1 if it is empty.
   Index take(bool from_front) {
@@ -46,7 +48,8 @@ class alignas(64) Queue {
       const auto front = static_cast<Index>(ends >> 32);
       const auto back = static_cast<Index>(ends & 0xffffffff);
       if (front == back) return -1;
-      if (ends_.compare_exchange_weak(ends, from_front ? ends + (std::uint64_t{1} << 32) : ends - 1)) return from_front ? front : back - 1;
+      if (ends_.compare_exchange_weak(ends, from_front ? ends + (std::uint64_t{1} << 32) : ends - 1))
+        return from_front ? front : back - 1;
     }
   }
 

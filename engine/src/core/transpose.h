@@ -7,7 +7,6 @@ namespace {
 
 using Four = float __attribute__((vector_size(16)));
 
-
 /// Interleaves the lower halves of two vectors, or with `half` 1 the upper ones.
 template <int half, class Vector, int... lane>
 [[gnu::always_inline]] inline Vector interleave(Vector a, Vector b) {
@@ -45,7 +44,8 @@ template <class Vector, bool to_planes, int count = 2>
 bool transpose_channels(float* to, const float* from, long plane, long pixels, long channels) {
   constexpr int lanes = sizeof(Vector) / sizeof(float);
   if constexpr (count < lanes) {
-    if (channels != count || pixels < lanes) return transpose_channels<Vector, to_planes, 2 * count>(to, from, plane, pixels, channels);
+    if (channels != count || pixels < lanes)
+      return transpose_channels<Vector, to_planes, 2 * count>(to, from, plane, pixels, channels);
     for (long first = 0; first < pixels; first += lanes) {
       const long at = first + lanes <= pixels ? first : pixels - lanes;
       if constexpr (to_planes) {
@@ -80,7 +80,8 @@ void transpose_block(float* to, long to_stride, const float* from, long from_str
       const long c = left + lanes <= columns ? left : columns - lanes;
       for (long row = top; row < top + band && row < rows; row += lanes) {
         const long r = row + lanes <= rows ? row : rows - lanes;
-        shuffle_rows<lanes, __builtin_ctz(lanes), Vector>(to + c * to_stride + r, to_stride, from + r * from_stride + c, from_stride);
+        shuffle_rows<lanes, __builtin_ctz(lanes), Vector>(to + c * to_stride + r, to_stride, from + r * from_stride + c,
+                                                          from_stride);
       }
     }
   }

@@ -40,11 +40,13 @@ constexpr double impossible = std::numeric_limits<double>::infinity();
 
 /// An input gradient has more positions than the layer has outputs.
 double overhang(const SlidingShape& layer, const Pass& pass) {
-  return static_cast<double>(pass.rows.positions() * pass.columns.positions()) / static_cast<double>(layer.rows.output * layer.columns.output);
+  return static_cast<double>(pass.rows.positions() * pass.columns.positions()) /
+         static_cast<double>(layer.rows.output * layer.columns.output);
 }
 
 double direct_cost(const SlidingShape& layer, const Pass& pass) {
-  return overhang(layer, pass) * static_cast<double>(pass.taps * pass.in_channels) * std::max(0.5 * vectors(pass.out_channels), 0.7);
+  return overhang(layer, pass) * static_cast<double>(pass.taps * pass.in_channels) *
+         std::max(0.5 * vectors(pass.out_channels), 0.7);
 }
 
 double patch_cost(const SlidingShape& layer, const Pass& pass) {
@@ -53,17 +55,21 @@ double patch_cost(const SlidingShape& layer, const Pass& pass) {
   if (pass.backward && (layer.batch < get_num_threads() || image > largest_image)) return impossible;
   const auto maps = static_cast<double>(layer.out_channels);
   const double patch = vectors(pass.taps * layer.in_channels);
-  return 0.6 * maps * patch + (pass.backward ? 2 * static_cast<double>(pass.taps) * vectors(layer.in_channels) : 3 * patch + maps + 8);
+  return 0.6 * maps * patch +
+         (pass.backward ? 2 * static_cast<double>(pass.taps) * vectors(layer.in_channels) : 3 * patch + maps + 8);
 }
 
 double planar_cost(const SlidingShape& layer, const Pass& pass) {
   constexpr Index most_channels = 256;
-  if (layer.rows.stride != 1 || layer.columns.stride != 1 || pass.in_channels + pass.out_channels > most_channels) return impossible;
+  if (layer.rows.stride != 1 || layer.columns.stride != 1 || pass.in_channels + pass.out_channels > most_channels)
+    return impossible;
   const Index width = std::min<Index>(pass.columns.output, 128);
   const Index height = pass.rows.output;
-  const double waste = static_cast<double>(pass.columns.reach(width) * pass.rows.reach(height)) / static_cast<double>(width * height);
+  const double waste =
+      static_cast<double>(pass.columns.reach(width) * pass.rows.reach(height)) / static_cast<double>(width * height);
   const auto maps = static_cast<double>(pass.out_channels);
-  const double products = static_cast<double>(pass.taps * pass.in_channels) * std::max(0.55 * maps, 1.5) / static_cast<double>(routines().lanes);
+  const double products = static_cast<double>(pass.taps * pass.in_channels) * std::max(0.55 * maps, 1.5) /
+                          static_cast<double>(routines().lanes);
   return overhang(layer, pass) * waste * (products + 0.7 * (maps + static_cast<double>(pass.in_channels)));
 }
 
@@ -74,9 +80,9 @@ Algorithm choose(const Job& job, const SlidingShape& layer, const Pass& pass) {
   if (is_depthwise(layer)) return Algorithm::Depthwise;
   if (uses_winograd(layer, pass, job.constant_sources)) return Algorithm::Winograd;
   const double patches = patch_cost(layer, pass);
- const double planar = planar_cost(layer, pass);
- if (layer.groups != 1 || 0.9 * direct_cost(layer, pass) < std::min(patches, planar)) return Algorithm::Direct;
- return patches < planar ? Algorithm::Patches : Algorithm::Planar;
+  const double planar = planar_cost(layer, pass);
+  if (layer.groups != 1 || 0.9 * direct_cost(layer, pass) < std::min(patches, planar)) return Algorithm::Direct;
+  return patches < planar ? Algorithm::Patches : Algorithm::Planar;
 }
 
 const Dims& input_dims(const Job& job, size_t input) { return job.graph->dims(job.anchor->inputs[input]); }
@@ -93,9 +99,10 @@ KernelPointer convolve(const Job& job, const SlidingShape& layer, bool backward)
   switch (choose(job, layer, pass)) {
     case Algorithm::Depthwise: return labelled(depthwise_convolution(job, pass, false), "depthwise", pass);
     case Algorithm::Winograd: return labelled(winograd_convolution(job, pass), "winograd", pass);
-    case Algorithm::Patches: return labelled((backward ? patch_input_grad : patch_convolution)(job, layer), "patches", pass);
+    case Algorithm::Patches:
+      return labelled((backward ? patch_input_grad : patch_convolution)(job, layer), "patches", pass);
     case Algorithm::Planar: return labelled(planar_convolution(job, pass), "planar", pass);
- default: return labelled(direct_convolution(job, pass), "direct", pass);
+    default: return labelled(direct_convolution(job, pass), "direct", pass);
   }
 }
 
@@ -120,7 +127,7 @@ KernelPointer prepare_convolution_weight_grad(const Job& job) {
     case Algorithm::Winograd: return labelled(winograd_weight_grad(job, pass), "winograd", pass);
     case Algorithm::Patches: return labelled(patch_weight_grad(job, layer), "patches", pass);
     case Algorithm::Planar: return labelled(planar_weight_grad(job, pass), "planar", pass);
- default: return labelled(direct_weight_grad(job, pass), "direct", pass);
+    default: return labelled(direct_weight_grad(job, pass), "direct", pass);
   }
 }
 

@@ -42,8 +42,8 @@ class WeightGradKernel : public Kernel {
     /// Where the slice's first weight goes.
     float* result;
     Buffers buffers;
- Scratch& scratch;
- Evaluator &x, &dy;
+    Scratch& scratch;
+    Evaluator &x, &dy;
   };
   virtual void run_task(const Task& task) const = 0;
   /// Ends a constructor.

@@ -22,9 +22,11 @@ class FieldSource {
    public:
     Reader(const FieldSource& source, Buffers buffers, Scratch& scratch, Index most_pixels);
     /// Describes some of a box's output pixels, counted in reading order.
- Patches select(const Box& box, Range pixels, float* image, const Index* origins, float* patches, Index stride);
+    Patches select(const Box& box, Range pixels, float* image, const Index* origins, float* patches, Index stride);
 
    private:
+    /// Replaces the square fields from number `first` on.
+    void select_row(Index sample, Range neurons, Index first);
     void resolve(const Index* indices, Index* offsets) const;
 
     const FieldSource& source_;

@@ -70,7 +70,7 @@ void FusedKernel::run(Buffers buffers, void* workspace) const {
   auto* const sums = static_cast<double*>(workspace);
   float* packed = packed_once_.data<float>();
   if (packed_floats_ > 0) {
-    packed = static_cast<float*>(workspace) + sum_bytes_ / sizeof(float);
+    packed = reinterpret_cast<float*>(static_cast<std::byte*>(workspace) + sum_bytes_);
     pack(buffers, packed);
   }
   parallel_for(std::ssize(parts_), [&](Index part) {

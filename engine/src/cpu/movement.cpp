@@ -51,21 +51,27 @@ Move shuffle(const Job& job, bool spreads) {
   const Dims w = stored_strides((spreads ? output_type(job) : input_type(job)).dims);
   const Dims in_channels{d[0], r * r, r, 1, d[2], d[3]};
   const Dims in_plane{w[0], 1, w[2], w[3], r * w[2], r * w[3]};
-  return {job, 0, {deep[0], deep[1] / (r * r), r, r, deep[2], deep[3]}, spreads ? in_plane : in_channels, spreads ? in_channels : in_plane};
+  return {job,
+          0,
+          {deep[0], deep[1] / (r * r), r, r, deep[2], deep[3]},
+          spreads ? in_plane : in_channels,
+          spreads ? in_channels : in_plane};
 }
 
 /// Joins along the innermost axis, a few rows of all inputs at a time, so that the result is passed once.
 KernelPointer join_rows(const Job& job) {
   Dims widths;
   for (const ValueId input : job.anchor->inputs) widths.push_back(inner_size(job.graph->dims(input)));
-  return simple_kernel([widths, node = job.anchor, width = inner_size(output_type(job).dims), count = output_type(job).elements()](Buffers buffers, void*) {
+  return simple_kernel([widths, node = job.anchor, width = inner_size(output_type(job).dims),
+                        count = output_type(job).elements()](Buffers buffers, void*) {
     const Index height = ceil_div(2048, width);
     parallel_ranges(ceil_div(count / width, height), count, [&](Range blocks) {
       for (Index block = blocks.begin; block < blocks.end; ++block) {
         const Range rows = piece(count / width, height, block);
         float* to = buffer(buffers, node->outputs[0]) + rows.begin * width;
         for (size_t i = 0; i < widths.size(); to += widths[i++]) {
-          copy_rows(to, width, buffer(buffers, node->inputs[i]) + rows.begin * widths[i], widths[i], rows.size(), widths[i]);
+          copy_rows(to, width, buffer(buffers, node->inputs[i]) + rows.begin * widths[i], widths[i], rows.size(),
+                    widths[i]);
         }
       }
     });
@@ -154,8 +160,8 @@ KernelPointer prepare_cat(const Job& job) {
   const Dims strides = stored_strides(output_type(job).dims);
   const int axis = checked_axis("cat", job.anchor->ints[0], std::ssize(strides));
   if (axis == inner_axis(output_type(job).dims) && output_type(job).dtype == DType::Float32) return join_rows(job);
- std::vector<Move> moves;
- Index start = 0;
+  std::vector<Move> moves;
+  Index start = 0;
   for (size_t input = 0; input < job.anchor->inputs.size(); ++input) {
     const Dims& dims = job.graph->dims(job.anchor->inputs[input]);
     moves.emplace_back(job, input, dims, strides, stored_strides(dims), start);

@@ -19,9 +19,9 @@ class Multiplier {
   void queue(const Evaluator& program, const Extent& extent, const Box& box);
 
   /// For work that is no product of its own: prefetches one of `parts` shares of the queue at once.
- void prefetch_share(Index parts);
+  void prefetch_share(Index parts);
 
- /// Sets the streams itself, and takes any depth.
+  /// Sets the streams itself, and takes any depth.
   void operator()(Product product);
 
  private:

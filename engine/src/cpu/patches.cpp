@@ -48,7 +48,10 @@ struct Gatherer {
   /// One thread's memory.
   struct Run {
     Run(const Gatherer& gatherer, Buffers buffers, Scratch& scratch)
-        : g(gatherer), reader(g.fields, buffers, scratch, g.rows.height), staging(scratch.take(g.tiling.in_floats())), patches(scratch.take(g.rows.floats())) {}
+        : g(gatherer),
+          reader(g.fields, buffers, scratch, g.rows.height),
+          staging(scratch.take(g.tiling.in_floats())),
+          patches(scratch.take(g.rows.floats())) {}
 
     /// Calls `use(pixels)` each time that `patches` holds some of the block's pixels.
     template <class Use>
@@ -56,7 +59,8 @@ struct Gatherer {
       g.tiling.fetch(input, block, staging);
       for (Index index = 0; index * g.rows.height < block.positions; ++index) {
         const Range pixels = piece(block.positions, g.rows.height, index);
-        g.simd.gather(reader.select(block.out, pixels, staging, &g.tiling.in_pixels[pixels.begin], patches, g.rows.stride));
+        g.simd.gather(
+            reader.select(block.out, pixels, staging, &g.tiling.in_pixels[pixels.begin], patches, g.rows.stride));
         use(pixels);
       }
     }
@@ -82,8 +86,8 @@ class PatchKernel final : public FusedKernel {
         weights_(job.anchor->inputs[1]),
         stride_(round_up(layer.out_channels, 4)),
         gatherer_(job, layer, simd_, stride_),
- patch_rows_(multiples(gatherer_.rows.height, gatherer_.rows.stride)),
- weight_rows_(multiples(layer.out_channels, gatherer_.rows.depth)) {
+        patch_rows_(multiples(gatherer_.rows.height, gatherer_.rows.stride)),
+        weight_rows_(multiples(layer.out_channels, gatherer_.rows.depth)) {
     schedule(job, gatherer_.tiling.block_count(), writer_.rows() * writer_.columns() * gatherer_.rows.stride / 8);
   }
 
@@ -97,8 +101,8 @@ class PatchKernel final : public FusedKernel {
     for (Index item = part.items.begin; item < part.items.end; ++item) {
       const Tiling::Block block = tiling.block(item, {0, layer_.in_channels}, {0, layer_.out_channels});
       run.for_each_piece(reader, block, [&](Range pixels) {
-        simd_.dots({run.patches, patch_rows_.data(), buffer(part.buffers, weights_), weight_rows_.data(), result + pixels.begin * stride_, stride_,
-                    pixels.size(), layer_.out_channels, rows.depth, false});
+        simd_.dots({run.patches, patch_rows_.data(), buffer(part.buffers, weights_), weight_rows_.data(),
+                    result + pixels.begin * stride_, stride_, pixels.size(), layer_.out_channels, rows.depth, false});
       });
       write_box(part.writer, tiling.out_extent, block.out, result, tiling.out_layout);
     }
@@ -108,8 +112,8 @@ class PatchKernel final : public FusedKernel {
   const Program reader_;
   const ValueId weights_;
   const Index stride_;
- const Gatherer gatherer_;
- const Dims patch_rows_, weight_rows_;
+  const Gatherer gatherer_;
+  const Dims patch_rows_, weight_rows_;
 };
 
 /// Rows are output channels, columns run along the patches, and the depth runs over pixels.
@@ -137,8 +141,19 @@ class PatchWeightGrad final : public WeightGradKernel {
       read_box(task.dy, tiling.out_extent, block.out, gradient, tiling.out_layout);
       run.for_each_piece(task.x, block, [&](Range pixels) {
         for (Index left = 0; left < rows.depth; left += panel) {
-          multiply({gradient, maps_.data(), &tiling.out_pixels[pixels.begin], run.patches + left, rows.stride, sums + left, sum_rows_.data(),
-                    task.out.size(), std::min(panel, rows.depth - left), pixels.size(), index > task.blocks.begin || pixels.begin > 0, {}, {}});
+          multiply({gradient,
+                    maps_.data(),
+                    &tiling.out_pixels[pixels.begin],
+                    run.patches + left,
+                    rows.stride,
+                    sums + left,
+                    sum_rows_.data(),
+                    task.out.size(),
+                    std::min(panel, rows.depth - left),
+                    pixels.size(),
+                    index > task.blocks.begin || pixels.begin > 0,
+                    {},
+                    {}});
         }
       });
     }
@@ -175,7 +190,8 @@ class PatchInputGrad final : public FusedKernel {
     Dims offsets;
     for (const Sweep::Tap& y : pass_.rows.phases[0]) {
       for (const Sweep::Tap& x : pass_.columns.phases[0]) {
-        offsets.push_back((y.offset - pass_.rows.lowest) * layout_.row + (x.offset - pass_.columns.lowest) * layout_.pixel);
+        offsets.push_back((y.offset - pass_.rows.lowest) * layout_.row +
+                          (x.offset - pass_.columns.lowest) * layout_.pixel);
       }
     }
     return offsets;
@@ -198,15 +214,31 @@ class PatchInputGrad final : public FusedKernel {
         const Range pixels = piece(neurons, rows_.height, index);
         reader.run(pixels.moved(item * neurons), {0, layer_.out_channels}, gradient, layer_.out_channels);
         for (Index left = 0; left < rows_.depth; left += panel) {
-          multiply({gradient, gradient_rows_.data(), maps_.data(), buffer(part.buffers, weights_) + left, rows_.depth, patches + left,
-                    patch_rows_.data(), pixels.size(), std::min(panel, rows_.depth - left), layer_.out_channels, false, {}, {}});
+          multiply({gradient,
+                    gradient_rows_.data(),
+                    maps_.data(),
+                    buffer(part.buffers, weights_) + left,
+                    rows_.depth,
+                    patches + left,
+                    patch_rows_.data(),
+                    pixels.size(),
+                    std::min(panel, rows_.depth - left),
+                    layer_.out_channels,
+                    false,
+                    {},
+                    {}});
         }
         for (Index pixel = pixels.begin; pixel < pixels.end; ++pixel) {
-          origins[pixel - pixels.begin] = pixel / width * pass_.rows.step * layout_.row + pixel % width * pass_.columns.step * layout_.pixel;
+          origins[pixel - pixels.begin] =
+              pixel / width * pass_.rows.step * layout_.row + pixel % width * pass_.columns.step * layout_.pixel;
         }
-        simd_.scatter(fields.select({{item, item + 1}, {0, layer_.rows.output}, {0, width}, {}}, pixels, image, origins, patches, rows_.stride));
+        simd_.scatter(fields.select({{item, item + 1}, {0, layer_.rows.output}, {0, width}, {}}, pixels, image, origins,
+                                    patches, rows_.stride));
       }
-      const Box whole{{item, item + 1}, {pass_.rows.lowest, layer_.rows.input}, {pass_.columns.lowest, layer_.columns.input}, {0, layer_.in_channels}};
+      const Box whole{{item, item + 1},
+                      {pass_.rows.lowest, layer_.rows.input},
+                      {pass_.columns.lowest, layer_.columns.input},
+                      {0, layer_.in_channels}};
       write_box(part.writer, pass_.in_extent(), whole, image, layout_);
     }
   }
@@ -223,8 +255,14 @@ class PatchInputGrad final : public FusedKernel {
 
 }  // namespace
 
-KernelPointer patch_convolution(const Job& job, const SlidingShape& layer) { return std::make_unique<PatchKernel>(job, layer); }
-KernelPointer patch_input_grad(const Job& job, const SlidingShape& layer) { return std::make_unique<PatchInputGrad>(job, layer); }
-KernelPointer patch_weight_grad(const Job& job, const SlidingShape& layer) { return std::make_unique<PatchWeightGrad>(job, layer); }
+KernelPointer patch_convolution(const Job& job, const SlidingShape& layer) {
+  return std::make_unique<PatchKernel>(job, layer);
+}
+KernelPointer patch_input_grad(const Job& job, const SlidingShape& layer) {
+  return std::make_unique<PatchInputGrad>(job, layer);
+}
+KernelPointer patch_weight_grad(const Job& job, const SlidingShape& layer) {
+  return std::make_unique<PatchWeightGrad>(job, layer);
+}
 
 }  // namespace hubel::cpu

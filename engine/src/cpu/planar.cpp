@@ -11,9 +11,11 @@ namespace {
 struct Planar {
   Planar(const Pass& pass, Index in_channels, Index out_channels, const Routines& routines)
       : simd(routines),
-        tiling(pass, std::clamp<Index>((12 << 10) / (in_channels + out_channels), 4 * simd.panel, 1024), in_channels, out_channels, false),
+        tiling(pass, std::clamp<Index>((12 << 10) / (in_channels + out_channels), 4 * simd.panel, 1024), in_channels,
+               out_channels, false),
         channels(in_channels),
-        out_layout{tiling.in_layout.image / channels * out_channels, tiling.in_layout.row / channels * out_channels, out_channels},
+        out_layout{tiling.in_layout.image / channels * out_channels, tiling.in_layout.row / channels * out_channels,
+                   out_channels},
         // An odd number of cache lines keeps the planes out of each other's cache sets.
         plane(round_up(tiling.in_floats() / channels + simd.panel, 2 * most_lanes) + most_lanes),
         plane_rows(multiples(out_channels, plane)) {
@@ -27,7 +29,8 @@ struct Planar {
 
   void fetch(Evaluator& reader, const Tiling::Block& block, float* staging, float* planes) const {
     tiling.fetch(reader, block, staging);
-    simd.transpose(planes, plane, staging, channels, span(block) + std::ranges::max(tiling.phases[0].offsets) / channels, channels);
+    simd.transpose(planes, plane, staging, channels,
+                   span(block) + std::ranges::max(tiling.phases[0].offsets) / channels, channels);
   }
 
   /// Queues what the two programs will touch for a block, if there is one.
@@ -53,12 +56,17 @@ struct Planar {
 class PlanarKernel final : public FusedKernel {
  public:
   PlanarKernel(const Job& job, const Pass& pass)
-      : FusedKernel(job), pass_(pass), reader_(Program::reader(job, 0)), weights_(job.anchor->inputs[1]), planar_(pass, pass.in_channels, pass.out_channels, simd_) {
+      : FusedKernel(job),
+        pass_(pass),
+        reader_(Program::reader(job, 0)),
+        weights_(job.anchor->inputs[1]),
+        planar_(pass, pass.in_channels, pass.out_channels, simd_) {
     // Weights are stored as [the layer's output][tap][the layer's input].
     const Index layer_in = pass.backward ? pass.out_channels : pass.in_channels;
     weight_rows_ = multiples(pass.out_channels, pass.backward ? 1 : pass.taps * layer_in);
     for (const Index tap : planar_.tiling.phases[0].weights) {
-      for (Index c = 0; c < pass.in_channels; ++c) weight_depth_.push_back(tap * layer_in + c * (pass.backward ? pass.taps * layer_in : 1));
+      for (Index c = 0; c < pass.in_channels; ++c)
+        weight_depth_.push_back(tap * layer_in + c * (pass.backward ? pass.taps * layer_in : 1));
     }
     schedule(job, planar_.tiling.block_count(), static_cast<Index>(pass.multiplications / 8));
   }
@@ -72,14 +80,26 @@ class PlanarKernel final : public FusedKernel {
     float* const planes = part.scratch.take(p.plane * p.channels);
     float* const result = part.scratch.take(p.plane * maps);
     Multiplier ahead(simd_);
- for (Index item = part.items.begin; item < part.items.end; ++item) {
+    for (Index item = part.items.begin; item < part.items.end; ++item) {
       const Tiling::Block block = p.tiling.block(item, {0, p.channels}, {0, maps});
       p.fetch(reader, block, staging, planes);
       p.queue(ahead, reader, part.writer, item + 1, {0, maps});
- for (Index left = 0; left < p.span(block); left += simd_.panel) {
- ahead.prefetch_share(ceil_div(p.span(block) - left, simd_.panel));
-        simd_.multiply({buffer(part.buffers, weights_), weight_rows_.data(), weight_depth_.data(), planes + left, 0, result + left,
-                        p.plane_rows.data(), maps, simd_.panel, std::ssize(p.taps), false, {}, {}, p.taps.data()});
+      for (Index left = 0; left < p.span(block); left += simd_.panel) {
+        ahead.prefetch_share(ceil_div(p.span(block) - left, simd_.panel));
+        simd_.multiply({buffer(part.buffers, weights_),
+                        weight_rows_.data(),
+                        weight_depth_.data(),
+                        planes + left,
+                        0,
+                        result + left,
+                        p.plane_rows.data(),
+                        maps,
+                        simd_.panel,
+                        std::ssize(p.taps),
+                        false,
+                        {},
+                        {},
+                        p.taps.data()});
       }
       simd_.transpose(staging, maps, result, p.plane, maps, p.span(block));
       write_box(part.writer, p.tiling.out_extent, block.out, staging, p.out_layout);
@@ -97,7 +117,8 @@ class PlanarKernel final : public FusedKernel {
 class PlanarWeightGrad final : public WeightGradKernel {
  public:
   PlanarWeightGrad(const Job& job, const Pass& pass)
-      : WeightGradKernel(job, pass, round_up(pass.in_channels, most_lanes), 64), planar_(pass, pass.in_channels, out_slice_, simd_) {
+      : WeightGradKernel(job, pass, round_up(pass.in_channels, most_lanes), 64),
+        planar_(pass, pass.in_channels, out_slice_, simd_) {
     schedule(planar_.tiling.block_count());
   }
 
@@ -111,17 +132,18 @@ class PlanarWeightGrad final : public WeightGradKernel {
     float* const gradients = task.scratch.take(p.plane * out_slice_);
     float* const sums = task.scratch.take(out_slice_ * stride);
     Multiplier ahead(simd_);
- for (Index index = task.blocks.begin; index < task.blocks.end; ++index) {
+    for (Index index = task.blocks.begin; index < task.blocks.end; ++index) {
       const Tiling::Block block = p.tiling.block(index, task.in, task.out);
       p.fetch(task.x, block, staging, planes);
       std::fill_n(staging, p.span(block) * out_slice_, 0.0F);
       read_box(task.dy, p.tiling.out_extent, block.out, staging, p.out_layout);
       simd_.transpose(gradients, p.plane, staging, out_slice_, p.span(block), task.out.size());
       p.queue(ahead, task.x, task.dy, index + 1, task.out);
- for (Index tap = 0; tap < depth; tap += 4) {
- ahead.prefetch_share(ceil_div(depth - tap, 4));
- simd_.dots({gradients, p.plane_rows.data(), planes, &p.taps[tap], sums + tap, stride, task.out.size(), std::min<Index>(depth - tap, 4), p.span(block), index > task.blocks.begin});
- }
+      for (Index tap = 0; tap < depth; tap += 4) {
+        ahead.prefetch_share(ceil_div(depth - tap, 4));
+        simd_.dots({gradients, p.plane_rows.data(), planes, &p.taps[tap], sums + tap, stride, task.out.size(),
+                    std::min<Index>(depth - tap, 4), p.span(block), index > task.blocks.begin});
+      }
     }
     pack_matrix(simd_, task.result, depth, sums, stride, 1, task.out.size(), depth);
   }
@@ -132,6 +154,8 @@ class PlanarWeightGrad final : public WeightGradKernel {
 }  // namespace
 
 KernelPointer planar_convolution(const Job& job, const Pass& pass) { return std::make_unique<PlanarKernel>(job, pass); }
-KernelPointer planar_weight_grad(const Job& job, const Pass& pass) { return std::make_unique<PlanarWeightGrad>(job, pass); }
+KernelPointer planar_weight_grad(const Job& job, const Pass& pass) {
+  return std::make_unique<PlanarWeightGrad>(job, pass);
+}
 
 }  // namespace hubel::cpu

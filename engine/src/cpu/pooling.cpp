@@ -45,14 +45,14 @@ class PoolingKernel final : public FusedKernel {
     const Index pixels_per_row = ceil_div(x[2], y[2]) * x[3];
     slice_ = even_piece(channels_, std::max<Index>(64, 4 * band_floats / pixels_per_row), simd_.lanes);
     for (const auto& [windows, size] : {std::pair(&rows_, x[2]), std::pair(&columns_, x[3])}) {
- Index end = 0;
- for (const Span& span : *windows) {
- overlaps_ |= span.first < end;
- has_gaps_ |= span.first > end || span.step > 1;
- end = rows_of(span).end;
- }
- has_gaps_ |= end < size;
- }
+      Index end = 0;
+      for (const Span& span : *windows) {
+        overlaps_ |= span.first < end;
+        has_gaps_ |= span.first > end || span.step > 1;
+        end = rows_of(span).end;
+      }
+      has_gaps_ |= end < size;
+    }
     cut_bands(std::max<Index>(band_floats / (pixels_per_row * slice_), overlaps_ ? 4 : 1));
     schedule(job, x[0] * std::ssize(bands_) * ceil_div(channels_, slice_), 2 * element_count(x));
   }
@@ -99,7 +99,7 @@ class PoolingKernel final : public FusedKernel {
     if (x_) x.emplace(*x_, part.buffers, part.scratch);
     if (dy_) dy.emplace(*dy_, part.buffers, part.scratch);
     const bool stages = x_ && !x_->is_plain();
-        float* const staging = part.scratch.take(stages ? most_covered_ * x_extent_.width * slice_ : 0);
+    float* const staging = part.scratch.take(stages ? most_covered_ * x_extent_.width * slice_ : 0);
     float* const x_grad = part.scratch.take(backward_ ? most_covered_ * x_extent_.width * slice_ : 0);
     float* const y = part.scratch.take(most_windows_ * y_extent_.width * slice_);
     const Index slices = ceil_div(channels_, slice_);
@@ -113,12 +113,14 @@ class PoolingKernel final : public FusedKernel {
       const auto x_box = [&](Range rows) { return Box{{image, image + 1}, rows, {0, x_extent_.width}, channels}; };
       const Box y_box{{image, image + 1}, band.windows, {0, y_extent_.width}, channels};
 
-      PoolRow row{staging, x_layout.row, channels.size(), y, x_grad, x_layout.row, channels.size(), {}, columns_.data(), y_extent_.width, overlaps_};
+      PoolRow row{staging, x_layout.row,    channels.size(), y,        x_grad, x_layout.row, channels.size(),
+                  {},      columns_.data(), y_extent_.width, overlaps_};
       if (stages) {
         read_box(*x, x_extent_, x_box(band.covered), staging, x_layout);
       } else if (x) {
         row.in_pixel = channels_;
         row.in_row = x_extent_.width * channels_;
+        row.ahead = band.covered.size() * row.in_row;
         row.in = x->plain() + (image * x_extent_.height + band.covered.begin) * row.in_row + channels.begin;
       }
       if (dy) {

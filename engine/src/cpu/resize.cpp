@@ -13,7 +13,7 @@ struct Mixture {
     for (ResizeTerm& term : terms) {
       if (backward) std::swap(term.output, term.input);
     }
-    std::ranges::stable_sort(terms, {}, &ResizeTerm::output);
+    std::ranges::sort(terms, {}, [](const ResizeTerm& term) { return std::pair(term.output, term.input); });
     for (const ResizeTerm& term : terms) {
       ++starts[term.output + 1];
       offsets.push_back(term.input * input_stride);
@@ -55,7 +55,8 @@ class ResizeKernel final : public FusedKernel {
       const float* const image = buffer(part.buffers, input_) + item / out_[2] * in_[2] * line;
       float* const result = writer_.is_plain() ? part.writer.plain() + item * out_[3] * channels : staging;
       simd_.mix({image, &rows_.starts[item % out_[2]], rows_.offsets.data(), rows_.weights.data(), mixed, 1, line});
-      simd_.mix({mixed, columns_.starts.data(), columns_.offsets.data(), columns_.weights.data(), result, out_[3], channels});
+      simd_.mix(
+          {mixed, columns_.starts.data(), columns_.offsets.data(), columns_.weights.data(), result, out_[3], channels});
       if (!writer_.is_plain()) part.writer.run({item * out_[3], (item + 1) * out_[3]}, {0, channels}, result, channels);
     }
   }

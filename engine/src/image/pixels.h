@@ -29,10 +29,12 @@ Pixels resize(const ImageView& image, Index height, Index width, Range rows, Ran
 
 /// Scales some rows and columns of an image to `height` by `width`, taking the nearest value.
 template <class From, class To>
-void resize_nearest(const From* from, Index from_width, Index channels, Range rows, Range columns, To* to, Index height, Index width) {
+void resize_nearest(const From* from, Index from_width, Index channels, Range rows, Range columns, To* to, Index height,
+                    Index width) {
   Dims places;
   for (Index x = 0; x < width; ++x) {
-    for (Index c = 0; c < channels; ++c) places.push_back((columns.begin + (2 * x + 1) * columns.size() / (2 * width)) * channels + c);
+    for (Index c = 0; c < channels; ++c)
+      places.push_back((columns.begin + (2 * x + 1) * columns.size() / (2 * width)) * channels + c);
   }
   for (Index y = 0; y < height; ++y) {
     const From* const row = from + (rows.begin + (2 * y + 1) * rows.size() / (2 * height)) * from_width * channels;

@@ -49,7 +49,8 @@ void standardise(const std::uint8_t* from, Index count, float* to) {
   }
   const double mean = static_cast<double>(sum) / static_cast<double>(count);
   // A flat image is not blown up: the deviation counts as at least one grey level.
-  const auto scale = static_cast<float>(1 / std::sqrt(std::max(static_cast<double>(squares) / static_cast<double>(count) - mean * mean, 1.0)));
+  const auto scale = static_cast<float>(
+      1 / std::sqrt(std::max(static_cast<double>(squares) / static_cast<double>(count) - mean * mean, 1.0)));
   for (Index i = 0; i < count; ++i) to[i] = (static_cast<float>(from[i]) - static_cast<float>(mean)) * scale;
 }
 
@@ -132,7 +133,8 @@ void Preprocess::check(Index channels) const {
   require(shorter_side == 0 || (height > 0 && shorter_side >= std::max(height, width) && shorter_side <= longest_side),
           "Preprocess", "shorter_side needs a size to crop to, and cannot be less than that; got ", shorter_side,
           " for ", Dims{height, width});
-  require(!per_image || (mean == Preprocess().mean && std == Preprocess().std), "Preprocess", "per_image takes the place of mean and std");
+  require(!per_image || (mean == Preprocess().mean && std == Preprocess().std), "Preprocess",
+          "per_image takes the place of mean and std");
   require(interpolation == "bilinear" || interpolation == "bicubic", "Preprocess",
           "interpolation must be 'bilinear' or 'bicubic', got '", interpolation, "'");
 }

@@ -1,6 +1,7 @@
 // A blueprint's bytes. docs/file-format.md lists these records.
 
 #include <algorithm>
+#include <span>
 
 #include "core/archive.h"
 #include "model/blueprint.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "core/fail.h"
 #include "core/tensor_impl.h"
@@ -38,8 +39,8 @@ void add_masks(std::vector<Prediction>& predictions, const Tensor& scores, std::
   const Dims& dims = dims_of(labels);
   for (size_t i = 0; i < images.size(); ++i) {
     const Tensor mask = uninitialised({DType::Int64, {images[i].height, images[i].width}});
-    resize_nearest(data_of<Index>(labels) + i * dims[1] * dims[2], dims[2], 1, {0, dims[1]}, {0, dims[2]}, mutable_data_of<Index>(mask),
-                   images[i].height, images[i].width);
+    resize_nearest(data_of<Index>(labels) + i * dims[1] * dims[2], dims[2], 1, {0, dims[1]}, {0, dims[2]},
+                   mutable_data_of<Index>(mask), images[i].height, images[i].width);
     predictions.emplace_back().mask = mask;
   }
 }

@@ -19,10 +19,12 @@ void check_channels(const char* layer, Index in_channels, Index out_channels, In
   require_at_least(layer, "in_channels", in_channels);
   require_at_least(layer, "out_channels", out_channels);
   require_at_least(layer, "groups", groups);
-  require(in_channels % groups == 0 && out_channels % groups == 0, layer, in_channels, " input and ", out_channels, " output channels do not split into ", groups, " groups");
+  require(in_channels % groups == 0 && out_channels % groups == 0, layer, in_channels, " input and ", out_channels,
+          " output channels do not split into ", groups, " groups");
 }
 
-Settings upsample_settings(std::optional<Pair> size, const std::vector<double>& scales, const std::string& mode, bool align_corners) {
+Settings upsample_settings(std::optional<Pair> size, const std::vector<double>& scales, const std::string& mode,
+                           bool align_corners) {
   require(size.has_value() == scales.empty(), "Upsample", "expected either a size or a scale factor");
   // As text, since a real-valued setting could be changed.
   const Setting amount = size ? Setting(pair_setting(*size)) : Setting(text(scales.front(), " x ", scales.back()));
@@ -113,25 +115,39 @@ Conv2d::Conv2d(Index in_channels, Index out_channels, Pair kernel_size, Pair str
   check_window("Conv2d", kernel_size, stride, padding.before, dilation);
   require(padding_mode == "zeros" || padding_mode == "reflect" || padding_mode == "replicate", "Conv2d",
           "padding_mode must be 'zeros', 'reflect' or 'replicate', got '", padding_mode, "'");
-  add_weights(*this, {out_channels, in_channels / groups, kernel_size.height, kernel_size.width}, bias ? out_channels : 0);
+  add_weights(*this, {out_channels, in_channels / groups, kernel_size.height, kernel_size.width},
+              bias ? out_channels : 0);
 }
 
-ConvTranspose2d::ConvTranspose2d(Index in_channels, Index out_channels, Pair kernel_size, Pair stride, Pair padding, Pair output_padding, Index groups, bool bias, Pair dilation)
-    : Layer({{"in_channels", in_channels}, {"out_channels", out_channels}, {"kernel_size", pair_setting(kernel_size)}, {"stride", pair_setting(stride)},
-             {"padding", pair_setting(padding)}, {"output_padding", pair_setting(output_padding)}, {"groups", groups}, {"bias", bias}, {"dilation", pair_setting(dilation)}},
+ConvTranspose2d::ConvTranspose2d(Index in_channels, Index out_channels, Pair kernel_size, Pair stride, Pair padding,
+                                 Pair output_padding, Index groups, bool bias, Pair dilation)
+    : Layer({{"in_channels", in_channels},
+             {"out_channels", out_channels},
+             {"kernel_size", pair_setting(kernel_size)},
+             {"stride", pair_setting(stride)},
+             {"padding", pair_setting(padding)},
+             {"output_padding", pair_setting(output_padding)},
+             {"groups", groups},
+             {"bias", bias},
+             {"dilation", pair_setting(dilation)}},
             [=](Layer& layer, const Tensor& x) {
-              return conv_transpose2d(x, layer.find_tensor("weight"), layer.find_tensor("bias"), stride, padding, output_padding, groups, dilation);
+              return conv_transpose2d(x, layer.find_tensor("weight"), layer.find_tensor("bias"), stride, padding,
+                                      output_padding, groups, dilation);
             }) {
   check_channels("ConvTranspose2d", in_channels, out_channels, groups);
   check_window("ConvTranspose2d", kernel_size, stride, padding, dilation);
-  add_weights(*this, {in_channels, out_channels / groups, kernel_size.height, kernel_size.width}, bias ? out_channels : 0);
+  add_weights(*this, {in_channels, out_channels / groups, kernel_size.height, kernel_size.width},
+              bias ? out_channels : 0);
 }
 
-Upsample::Upsample(std::optional<Pair> size, const std::vector<double>& scale_factor, const std::string& mode, bool align_corners)
-    : Layer(upsample_settings(size, scale_factor, mode, align_corners), [=](Layer&, const Tensor& x) { return interpolate(x, size, scale_factor, mode, align_corners); }) {}
+Upsample::Upsample(std::optional<Pair> size, const std::vector<double>& scale_factor, const std::string& mode,
+                   bool align_corners)
+    : Layer(upsample_settings(size, scale_factor, mode, align_corners),
+            [=](Layer&, const Tensor& x) { return interpolate(x, size, scale_factor, mode, align_corners); }) {}
 
 PixelShuffle::PixelShuffle(Index upscale_factor)
-    : Layer({{"upscale_factor", upscale_factor}}, [=](Layer&, const Tensor& x) { return pixel_shuffle(x, upscale_factor); }) {}
+    : Layer({{"upscale_factor", upscale_factor}},
+            [=](Layer&, const Tensor& x) { return pixel_shuffle(x, upscale_factor); }) {}
 
 Linear::Linear(Index in_features, Index out_features, bool bias)
     : Layer({{"in_features", in_features}, {"out_features", out_features}, {"bias", bias}},

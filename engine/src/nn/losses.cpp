@@ -1,5 +1,7 @@
 #include "hubel/losses.h"
 
+#include <span>
+
 #include "core/copy.h"
 #include "core/fail.h"
 #include "core/tensor_impl.h"

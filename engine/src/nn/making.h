@@ -31,7 +31,8 @@ inline Activation find_activation(const char* layer, const std::string& name) {
   if (name == "sigmoid") return sigmoid;
   if (name == "tanh") return tanh;
   if (name == "scaled_tanh") return scaled_tanh;
-  require(name == "none", layer, "activation must be 'none', 'relu', 'sigmoid', 'tanh' or 'scaled_tanh', got '", name, "'");
+  require(name == "none", layer, "activation must be 'none', 'relu', 'sigmoid', 'tanh' or 'scaled_tanh', got '", name,
+          "'");
   return [](const Tensor& x) { return x; };
 }
 

@@ -157,6 +157,7 @@ ModulePtr Module::get_submodule(const std::string& path) const {
     if (name == std::string_view(path).substr(0, dot))
       return dot == std::string::npos ? *child.slot_ : child->get_submodule(path.substr(dot + 1));
   }
+  names.reserve(children_.size());
   for (const auto& [name, child] : children_) names.push_back(name);
   fail(type_name(), "has no module '", path.substr(0, dot), "'; it has ", names.empty() ? "none" : join(names));
 }

@@ -1,5 +1,6 @@
 #include "hubel/perceptron.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/tensor_impl.h"
@@ -29,12 +30,15 @@ void add_slow_parameter(Module& layer, const char* name, Tensor value) {
 Shape owners(const Sharing& sharing, Pair window, Pair stride, Pair padding) {
   const bool by_channel = sharing.kind == "channel" || sharing.kind == "tensor";
   const bool by_position = sharing.kind == "field" || sharing.kind == "tensor";
-  require(by_channel || by_position || sharing.kind == "all", "PerceptronPool", "sharing must be 'all', 'channel', 'field' or 'tensor', got '", sharing.kind, "'");
-  require(!by_channel || sharing.channels > 0, "PerceptronPool", "sharing '", sharing.kind, "' needs the number of channels");
+  require(by_channel || by_position || sharing.kind == "all", "PerceptronPool",
+          "sharing must be 'all', 'channel', 'field' or 'tensor', got '", sharing.kind, "'");
+  require(!by_channel || sharing.channels > 0, "PerceptronPool", "sharing '", sharing.kind,
+          "' needs the number of channels");
   Shape axes(by_channel ? 1 : 0, sharing.channels);
   if (!by_position) return axes;
   const Pair counts = window_counts(sharing.input_size, window, stride, padding);
-  require(sharing.input_size.height > 0 && counts.height > 0 && counts.width > 0, "PerceptronPool", "sharing '", sharing.kind, "' needs an input_size that holds a window");
+  require(sharing.input_size.height > 0 && counts.height > 0 && counts.width > 0, "PerceptronPool", "sharing '",
+          sharing.kind, "' needs an input_size that holds a window");
   axes.insert(axes.end(), {counts.height, counts.width});
   return axes;
 }
@@ -48,7 +52,9 @@ const T& setting(const Module& layer, const char* name) {
 bool is_linear(const NamedModules& layers) {
   Index side = 0;
   for (const auto& [name, layer] : layers) {
-    if (typeid(*layer) != typeid(PerceptronPool) || !layer->has_own_forward() || layer->find_tensor("weight").ndim() != 3) return false;
+    if (dynamic_cast<const PerceptronPool*>(layer.get()) == nullptr || !layer->has_own_forward() ||
+        layer->find_tensor("weight").ndim() != 3)
+      return false;
     if (layer != layers.back().second && setting<std::string>(*layer, "activation") != "none") return false;
     const Dims square{side, side};
     if (side != 0 && (setting<Dims>(*layer, "window") != square || setting<Dims>(*layer, "stride") != square ||
@@ -76,17 +82,25 @@ std::pair<Tensor, Tensor> compose(const NamedModules& layers) {
 
 }  // namespace
 
-PerceptronPool::PerceptronPool(Pair window, std::optional<Pair> stride, Index units, Pair padding, bool bias, const std::string& activation, const std::string& init, const Sharing& sharing)
-    : Layer({{"window", pair_setting(window)}, {"stride", pair_setting(stride.value_or(window))}, {"units", units},
-             {"padding", pair_setting(padding)}, {"bias", bias}, {"activation", activation}, {"sharing", sharing.kind}},
+PerceptronPool::PerceptronPool(Pair window, std::optional<Pair> stride, Index units, Pair padding, bool bias,
+                               const std::string& activation, const std::string& init, const Sharing& sharing)
+    : Layer({{"window", pair_setting(window)},
+             {"stride", pair_setting(stride.value_or(window))},
+             {"units", units},
+             {"padding", pair_setting(padding)},
+             {"bias", bias},
+             {"activation", activation},
+             {"sharing", sharing.kind}},
             [=, activate = find_activation("PerceptronPool", activation)](Layer& layer, const Tensor& x) {
-              return activate(perceptron(x, layer.find_tensor("weight"), layer.find_tensor("bias"), stride.value_or(window), padding));
+              return activate(perceptron(x, layer.find_tensor("weight"), layer.find_tensor("bias"),
+                                         stride.value_or(window), padding));
             }) {
   check_window("PerceptronPool", window, stride.value_or(window), padding);
   side_of(units);
   Shape shape = owners(sharing, window, stride.value_or(window), padding);
   shape.insert(shape.end(), {units, window.height, window.width});
-  add_slow_parameter(*this, "weight", broadcast_to(perceptron_weights(init, units, window.height, window.width), shape));
+  add_slow_parameter(*this, "weight",
+                     broadcast_to(perceptron_weights(init, units, window.height, window.width), shape));
   if (bias) add_slow_parameter(*this, "bias", zeros({shape.begin(), shape.end() - 2}));
 }
 
@@ -97,20 +111,22 @@ PerceptronUpscale::PerceptronUpscale(Index scale, Index window, bool bias, const
               const Tensor edged = pad(x, {(window - 1) / 2, window / 2, (window - 1) / 2, window / 2}, "replicate");
               return activate(perceptron(edged, layer.find_tensor("weight"), layer.find_tensor("bias"), 1));
             }) {
-  require(std::min(scale, window) >= 1 && std::max(scale, window) <= 64, "PerceptronUpscale", "scale and window must be from 1 to 64, got ", scale, " and ", window);
+  require(std::min(scale, window) >= 1 && std::max(scale, window) <= 64, "PerceptronUpscale",
+          "scale and window must be from 1 to 64, got ", scale, " and ", window);
   add_slow_parameter(*this, "weight", interpolating_weights(scale, window));
   if (bias) add_slow_parameter(*this, "bias", zeros({scale * scale}));
 }
 
-MLPPool::MLPPool(const std::vector<Index>& hidden, Pair window, std::optional<Pair> stride, Pair padding, bool bias, const std::string& activation,
-                 const std::string& output_activation, const std::string& init)
+MLPPool::MLPPool(const std::vector<Index>& hidden, Pair window, std::optional<Pair> stride, Pair padding, bool bias,
+                 const std::string& activation, const std::string& output_activation, const std::string& init)
     : Module({{"hidden", hidden}, {"window", pair_setting(window)}}) {
   require(!hidden.empty(), "MLPPool", "expected at least one hidden layer");
   for (size_t i = 0; i <= hidden.size(); ++i) {
     const bool last = i == hidden.size();
-    add_module(std::to_string(i),
-               PerceptronPool(i == 0 ? window : Pair(side_of(hidden[i - 1])), i == 0 ? stride : std::nullopt, last ? 1 : hidden[i], i == 0 ? padding : 0, bias,
-                              last ? output_activation : activation, init));
+    add_module(
+        std::to_string(i),
+        PerceptronPool(i == 0 ? window : Pair(side_of(hidden[i - 1])), i == 0 ? stride : std::nullopt,
+                       last ? 1 : hidden[i], i == 0 ? padding : 0, bias, last ? output_activation : activation, init));
   }
   if (init == "glorot") return;
   // Signs that cancel would shrink the signal; the last layer makes up for that.

@@ -10,7 +10,8 @@ namespace hubel::nn {
 namespace {
 
 struct Window {
-  Window(Pair sides, std::optional<Pair> step, Pair border) : size(sides), stride(step.value_or(sides)), padding(border) {
+  Window(Pair sides, std::optional<Pair> step, Pair border)
+      : size(sides), stride(step.value_or(sides)), padding(border) {
     check_window("pooling", size, stride, padding);
   }
 
@@ -59,7 +60,8 @@ Tensor detail_preserving(Layer& layer, const Tensor& /*input*/, const Tensor& x)
 auto max_and_mean(const Window& w, bool gated) {
   return [=](Layer& layer, const Tensor& x) {
     const Tensor mean = avg_pool2d(x, w.size, w.stride, w.padding, false, false);
-    const Tensor share = sigmoid(gated ? perceptron(x, layer.find_tensor("weight"), {}, w.stride, w.padding) : layer.find_tensor("mix"));
+    const Tensor share =
+        sigmoid(gated ? perceptron(x, layer.find_tensor("weight"), {}, w.stride, w.padding) : layer.find_tensor("mix"));
     return mean + share * (max_pool2d(x, w.size, w.stride, w.padding) - mean);
   };
 }
@@ -122,12 +124,14 @@ GuidedPool::GuidedPool(Index channels, Pair window, std::optional<Pair> stride, 
 }
 
 ISPGaussPool::ISPGaussPool(Index channels, Pair window, std::optional<Pair> stride, Pair padding)
-    : Layer(Window(window, stride, padding).settings(channels), over_windows({window, stride, padding}, gaussian<false>)) {
+    : Layer(Window(window, stride, padding).settings(channels),
+            over_windows({window, stride, padding}, gaussian<false>)) {
   add_guide(*this, channels, {"mu", "sigma"});
 }
 
 HalfGaussPool::HalfGaussPool(Index channels, Pair window, std::optional<Pair> stride, Pair padding)
-    : Layer(Window(window, stride, padding).settings(channels), over_windows({window, stride, padding}, gaussian<true>)) {
+    : Layer(Window(window, stride, padding).settings(channels),
+            over_windows({window, stride, padding}, gaussian<true>)) {
   add_guide(*this, channels, {"sigma"});
 }
 

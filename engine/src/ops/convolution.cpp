@@ -16,7 +16,8 @@ Index extent(const Call& call, int axis) { return (call.dims(1)[2 + axis] - 1) *
 Types convolve_shape(const Call& call) {
   Dims dims{call.dims(0)[0], call.dims(1)[0], 0, 0};
   for (int axis = 0; axis < 2; ++axis) {
-    dims[2 + axis] = window_count(call, 2 + axis, extent(call, axis), call.ints[Stride + axis], call.ints[Before + axis] + call.ints[After + axis]);
+    dims[2 + axis] = window_count(call, 2 + axis, extent(call, axis), call.ints[Stride + axis],
+                                  call.ints[Before + axis] + call.ints[After + axis]);
   }
   return {{DType::Float32, dims}};
 }
@@ -24,10 +25,19 @@ Types convolve_shape(const Call& call) {
 Tensors convolve_gradient(const Backward& b);
 Tensors transposed_gradient(const Backward& b);
 constexpr Arity with_fields(int ints) { return {.inputs = any_count, .optional = 0b1100, .ints = ints}; }
-constexpr Op convolve_op{.name = "convolve", .arity = with_fields(IntCount), .shape = convolve_shape, .gradient = convolve_gradient, .keeps = 0b1111};
+constexpr Op convolve_op{.name = "convolve",
+                         .arity = with_fields(IntCount),
+                         .shape = convolve_shape,
+                         .gradient = convolve_gradient,
+                         .keeps = 0b1111};
 /// A gradient's attributes end with the shape that it gives.
-constexpr Op input_grad_op{.name = "convolve_input_grad", .arity = with_fields(IntCount + 4), .shape = shape_in_last_ints, .gradient = transposed_gradient, .keeps = 0b11};
-constexpr Op weight_grad_op{.name = "convolve_weight_grad", .arity = with_fields(IntCount + 4), .shape = shape_in_last_ints};
+constexpr Op input_grad_op{.name = "convolve_input_grad",
+                           .arity = with_fields(IntCount + 4),
+                           .shape = shape_in_last_ints,
+                           .gradient = transposed_gradient,
+                           .keeps = 0b11};
+constexpr Op weight_grad_op{
+    .name = "convolve_weight_grad", .arity = with_fields(IntCount + 4), .shape = shape_in_last_ints};
 
 Tensors convolve_gradient(const Backward& b) {
   const auto pass = [&](const Op& op, const Tensor& first, const Tensor& second, const Dims& result) {
@@ -58,8 +68,10 @@ void check_settings(const Call& call, const char* weight_shape) {
   call.check_ints(Before, 4, "padding", 0);
   call.check_ints(Dilation, 2, "dilation", 1);
   call.check_ints(Groups, 1, "groups", 1);
-  call.check(weight.size() == 4 && element_count(weight) > 0, "expected a weight of shape ", weight_shape, ", got ", weight);
-  call.check(weight[0] % call.ints[Groups] == 0, weight[0], " channels do not split into ", call.ints[Groups], " groups");
+  call.check(weight.size() == 4 && element_count(weight) > 0, "expected a weight of shape ", weight_shape, ", got ",
+             weight);
+  call.check(weight[0] % call.ints[Groups] == 0, weight[0], " channels do not split into ", call.ints[Groups],
+             " groups");
 }
 
 Tensors with_bias(const Call& call, size_t bias, const Tensor& result) {
@@ -83,9 +95,11 @@ Tensors expand_transposed(const Call& call) {
   Dims dims{call.dims(0)[0], call.dims(1)[1] * call.ints[Groups], 0, 0};
   for (int axis = 0; axis < 2; ++axis) {
     const Index extra = call.ints[After + axis];
-    call.check(extra < std::max(call.ints[Stride + axis], call.ints[Dilation + axis]), "output_padding must be less than the stride or the dilation, got ", extra);
+    call.check(extra < std::max(call.ints[Stride + axis], call.ints[Dilation + axis]),
+               "output_padding must be less than the stride or the dilation, got ", extra);
     forward.ints[After + axis] = call.ints[Before + axis] - extra;
-    dims[2 + axis] = (call.dims(0)[2 + axis] - 1) * call.ints[Stride + axis] + extent(call, axis) - 2 * call.ints[Before + axis] + extra;
+    dims[2 + axis] = (call.dims(0)[2 + axis] - 1) * call.ints[Stride + axis] + extent(call, axis) -
+                     2 * call.ints[Before + axis] + extra;
     call.check(dims[2 + axis] > 0, "the padding leaves nothing of shape ", call.dims(0));
   }
   return with_bias(call, 2, forward.apply_alike(input_grad_op, {call.inputs[0], call.inputs[1]}, dims).front());
@@ -99,7 +113,8 @@ Tensors checked_fields(const Call& call, const Dims& result) {
   const Dims& weight = call.dims(Weight);
   const Dims& given = call.dims(Templates);
   const auto indices = [&](CLayerInput input) {
-    if (call.inputs[input].dtype() == DType::Float32) fail<ErrorKind::Type>("c_layer", "expected integers as template indices, got floats");
+    if (call.inputs[input].dtype() == DType::Float32)
+      fail<ErrorKind::Type>("c_layer", "expected integers as template indices, got floats");
     return call.inputs[input].to(DType::Int64);
   };
   if (given.size() != 3) {
@@ -109,7 +124,8 @@ Tensors checked_fields(const Call& call, const Dims& result) {
   }
   call.check_shape(Templates, "templates", {given[0], weight[2], weight[3]});
   call.check_shape(Assignment, "an assignment", {result[2], result[3]});
-  call.check(call.reals[0] >= 0 && call.reals[0] <= 1, "the rate of dynamic fields must be from 0 to 1, got ", call.reals[0]);
+  call.check(call.reals[0] >= 0 && call.reals[0] <= 1, "the rate of dynamic fields must be from 0 to 1, got ",
+             call.reals[0]);
   return {indices(Templates), call.has(Assignment) ? indices(Assignment) : draw_key()};
 }
 
@@ -122,16 +138,20 @@ Tensors expand_c_layer(const Call& call) {
   linear.check_images(X, call.dims(Weight)[1]);
   call.check_shape(SquareWeight, "a square_weight", call.dims(Weight));
   Tensors inputs{call.inputs[X], call.inputs[Weight]};
-  if (call.has(SquareWeight)) inputs = {cat({inputs[X], inputs[X] * inputs[X]}, 1), cat({inputs[Weight], call.inputs[SquareWeight]}, 1)};
+  if (call.has(SquareWeight))
+    inputs = {cat({inputs[X], inputs[X] * inputs[X]}, 1), cat({inputs[Weight], call.inputs[SquareWeight]}, 1)};
   if (call.has(Templates)) {
     for (const Tensor& part : checked_fields(call, convolve_shape(call)[0].dims)) inputs.push_back(part);
   }
   return with_bias(call, Bias, call.apply_alike(convolve_op, inputs).front());
 }
-constexpr Op c_layer_op{.name = "c_layer", .arity = {.inputs = 6, .optional = 0b111100, .ints = IntCount, .reals = 1}, .expand = expand_c_layer};
+constexpr Op c_layer_op{.name = "c_layer",
+                        .arity = {.inputs = 6, .optional = 0b111100, .ints = IntCount, .reals = 1},
+                        .expand = expand_c_layer};
 
 Shape attributes(Pair stride, Pair before, Pair after, Pair dilation, Size groups) {
-  return {stride.height, stride.width, before.height, before.width, after.height, after.width, dilation.height, dilation.width, groups};
+  return {stride.height, stride.width,    before.height,  before.width, after.height,
+          after.width,   dilation.height, dilation.width, groups};
 }
 
 }  // namespace
@@ -149,7 +169,8 @@ Index window_count(const Call& call, int axis, Index extent, Index stride, Index
 
 SlidingShape convolution_shape(const Dims& x, const Dims& weight, const Dims& y, const Dims& ints) {
   const auto along = [&](int axis) {
-    return SlidingAxis{x[2 + axis], y[2 + axis], weight[2 + axis], ints[Stride + axis], ints[Before + axis], ints[Dilation + axis]};
+    return SlidingAxis{x[2 + axis],         y[2 + axis],         weight[2 + axis],
+                       ints[Stride + axis], ints[Before + axis], ints[Dilation + axis]};
   };
   return {x[0], x[1], y[1], ints[Groups], along(0), along(1)};
 }
@@ -161,18 +182,20 @@ Padding Padding::same(Pair kernel_size, Pair dilation) {
   return padding;
 }
 
-Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, Pair stride, Padding padding, Pair dilation, Size groups) {
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, Pair stride, Padding padding, Pair dilation,
+              Size groups) {
   return run(conv2d_op, {x, weight, bias}, attributes(stride, padding.before, padding.after, dilation, groups));
 }
 
-Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias, Pair stride, Pair padding, Pair output_padding, Size groups, Pair dilation) {
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias, Pair stride, Pair padding,
+                        Pair output_padding, Size groups, Pair dilation) {
   return run(transposed_op, {x, weight, bias}, attributes(stride, padding, output_padding, dilation, groups));
 }
 
-Tensor c_layer(const Tensor& x, const Tensor& weight, const Tensor& square_weight, const Tensor& bias, const Fields& fields, Pair stride, Pair padding) {
-  return run(c_layer_op, {x, weight, square_weight, bias, fields.templates, fields.assignment}, attributes(stride, padding, padding, 1, 1), {fields.rate});
+Tensor c_layer(const Tensor& x, const Tensor& weight, const Tensor& square_weight, const Tensor& bias,
+               const Fields& fields, Pair stride, Pair padding) {
+  return run(c_layer_op, {x, weight, square_weight, bias, fields.templates, fields.assignment},
+             attributes(stride, padding, padding, 1, 1), {fields.rate});
 }
-
-
 
 }  // namespace hubel

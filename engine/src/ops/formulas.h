@@ -7,50 +7,50 @@
 namespace hubel {
 
 // Name, number of operands, and whether it costs much more than reading its operands.
-#define HUBEL_FORMULAS(X)    \
-  X(Constant, 0, false)      \
-  X(Copy, 1, false)          \
-  X(Add, 2, false)           \
-  X(Subtract, 2, false)      \
-  X(Multiply, 2, false)      \
-  X(Divide, 2, true)         \
-  X(Maximum, 2, false)       \
-  X(Minimum, 2, false)       \
-  X(Equal, 2, false)         \
-  X(Less, 2, false)          \
-  X(LessEqual, 2, false)     \
-  X(Where, 3, false)         \
-  X(Negate, 1, false)        \
-  X(Abs, 1, false)           \
-  X(Sqrt, 1, true)           \
-  X(Exp, 1, true)            \
-  X(Log, 1, true)            \
-  X(Power, 1, true)          \
-  X(Clamp, 1, false)         \
-  X(Relu, 1, false)          \
-  X(LeakyRelu, 1, false)     \
-  X(Sigmoid, 1, true)        \
-  X(Tanh, 1, true)           \
-  X(ScaledTanh, 1, true) \
-  X(Gelu, 1, true)           \
-  X(GeluTanh, 1, true)       \
-  X(Silu, 1, true)           \
-  X(Softplus, 1, true)       \
-  X(Affine, 3, false)        \
-  X(Blend, 5, false)         \
-  X(AbsGrad, 2, false)       \
-  X(ClampGrad, 2, false)     \
-  X(MaximumGrad, 3, false)   \
-  X(ReluGrad, 2, false)      \
-  X(LeakyReluGrad, 2, false) \
-  X(SigmoidGrad, 2, false)   \
-  X(TanhGrad, 2, false)      \
+#define HUBEL_FORMULAS(X)     \
+  X(Constant, 0, false)       \
+  X(Copy, 1, false)           \
+  X(Add, 2, false)            \
+  X(Subtract, 2, false)       \
+  X(Multiply, 2, false)       \
+  X(Divide, 2, true)          \
+  X(Maximum, 2, false)        \
+  X(Minimum, 2, false)        \
+  X(Equal, 2, false)          \
+  X(Less, 2, false)           \
+  X(LessEqual, 2, false)      \
+  X(Where, 3, false)          \
+  X(Negate, 1, false)         \
+  X(Abs, 1, false)            \
+  X(Sqrt, 1, true)            \
+  X(Exp, 1, true)             \
+  X(Log, 1, true)             \
+  X(Power, 1, true)           \
+  X(Clamp, 1, false)          \
+  X(Relu, 1, false)           \
+  X(LeakyRelu, 1, false)      \
+  X(Sigmoid, 1, true)         \
+  X(Tanh, 1, true)            \
+  X(ScaledTanh, 1, true)      \
+  X(Gelu, 1, true)            \
+  X(GeluTanh, 1, true)        \
+  X(Silu, 1, true)            \
+  X(Softplus, 1, true)        \
+  X(Affine, 3, false)         \
+  X(Blend, 5, false)          \
+  X(AbsGrad, 2, false)        \
+  X(ClampGrad, 2, false)      \
+  X(MaximumGrad, 3, false)    \
+  X(ReluGrad, 2, false)       \
+  X(LeakyReluGrad, 2, false)  \
+  X(SigmoidGrad, 2, false)    \
+  X(TanhGrad, 2, false)       \
   X(ScaledTanhGrad, 2, false) \
-  X(GeluGrad, 2, true)       \
-  X(GeluTanhGrad, 2, true)   \
-  X(SiluGrad, 2, true)       \
-  X(AddRelu, 2, false)       \
-  X(AffineRelu, 3, false)    \
+  X(GeluGrad, 2, true)        \
+  X(GeluTanhGrad, 2, true)    \
+  X(SiluGrad, 2, true)        \
+  X(AddRelu, 2, false)        \
+  X(AffineRelu, 3, false)     \
   X(AffineReluGrad, 4, false)
 
 #define HUBEL_ENUMERATOR(name, operands, costly) name,
@@ -111,7 +111,7 @@ template <Formula formula, class Math, class T>
   if constexpr (formula == F::Sigmoid) return sigmoid(v[0]);
   if constexpr (formula == F::Tanh) return Math::tanh(v[0]);
   if constexpr (formula == F::ScaledTanh) return 1.7159F * Math::tanh(v[0] * (2.0F / 3));
- if constexpr (formula == F::Gelu) return v[0] * Math::normal_cdf(v[0]);
+  if constexpr (formula == F::Gelu) return v[0] * Math::normal_cdf(v[0]);
   if constexpr (formula == F::GeluTanh) return v[0] * sigmoid(v[0] * (gelu_linear + gelu_cubic * v[0] * v[0]));
   if constexpr (formula == F::Silu) return v[0] * sigmoid(v[0]);
   if constexpr (formula == F::Softplus) return relu(v[0]) + Math::log1p(Math::exp(-Math::abs(v[0])));
@@ -125,7 +125,7 @@ template <Formula formula, class Math, class T>
   if constexpr (formula == F::SigmoidGrad) return v[0] * v[1] * (one - v[1]);
   if constexpr (formula == F::TanhGrad) return v[0] * (one - v[1] * v[1]);
   if constexpr (formula == F::ScaledTanhGrad) return v[0] * (1.7159F * 2 / 3 - v[1] * v[1] * (2 / (3 * 1.7159F)));
- if constexpr (formula == F::GeluGrad) {
+  if constexpr (formula == F::GeluGrad) {
     return v[0] * (Math::normal_cdf(v[1]) + v[1] * 0.3989422804F * Math::exp(-0.5F * v[1] * v[1]));
   }
   if constexpr (formula == F::GeluTanhGrad) {

@@ -14,12 +14,13 @@ Types rows_shape(const Call& call) {
 }
 constexpr Op add_rows_op{.name = "add_rows", .arity = {.inputs = 2, .ints = 1}, .shape = rows_shape};
 Tensors take_rows_gradient(const Backward& b) { return {run(add_rows_op, {b.grad, b.inputs[1]}, {b.dims(0)[0]}), {}}; }
-constexpr Op take_rows_op{.name = "take_rows", .arity = {.inputs = 2}, .shape = rows_shape, .gradient = take_rows_gradient, .keeps = 0b10};
+constexpr Op take_rows_op{
+    .name = "take_rows", .arity = {.inputs = 2}, .shape = rows_shape, .gradient = take_rows_gradient, .keeps = 0b10};
 
 Tensors expand_index_select(const Call& call) {
   const int axis = checked_axis("index_select", call.ints[0], call.inputs[0].ndim());
-  call.check(call.inputs[1].ndim() == 1 && call.inputs[1].dtype() == DType::Int64, "expected a list of int64 indices, got ",
-             to_string(call.inputs[1].dtype()), " in shape ", call.dims(1));
+  call.check(call.inputs[1].ndim() == 1 && call.inputs[1].dtype() == DType::Int64,
+             "expected a list of int64 indices, got ", to_string(call.inputs[1].dtype()), " in shape ", call.dims(1));
   const auto turned = [&](const Tensor& x) { return axis == 0 ? x : transpose(x, 0, axis); };
   return {turned(run(take_rows_op, {turned(call.inputs[0]), call.inputs[1]}))};
 }
@@ -33,12 +34,15 @@ Types shuffle_shape(const Call& call) {
   const Index r = call.ints[0];
   call.check(spreads ? x[1] % (r * r) == 0 : x[2] % r == 0 && x[3] % r == 0, "a factor of ", r, " does not divide the ",
              spreads ? "channels" : "height and width", " of shape ", x, spreads ? " twice" : "");
-  return {{DType::Float32, spreads ? Dims{x[0], x[1] / (r * r), x[2] * r, x[3] * r} : Dims{x[0], x[1] * r * r, x[2] / r, x[3] / r}}};
+  return {{DType::Float32,
+           spreads ? Dims{x[0], x[1] / (r * r), x[2] * r, x[3] * r} : Dims{x[0], x[1] * r * r, x[2] / r, x[3] / r}}};
 }
 Tensors shuffle_gradient(const Backward& b) { return {pixel_unshuffle(b.grad, b.ints[0])}; }
 Tensors unshuffle_gradient(const Backward& b) { return {pixel_shuffle(b.grad, b.ints[0])}; }
-constexpr Op shuffle_op{.name = "pixel_shuffle", .arity = {.ints = 1}, .shape = shuffle_shape<true>, .gradient = shuffle_gradient};
-constexpr Op unshuffle_op{.name = "pixel_unshuffle", .arity = {.ints = 1}, .shape = shuffle_shape<false>, .gradient = unshuffle_gradient};
+constexpr Op shuffle_op{
+    .name = "pixel_shuffle", .arity = {.ints = 1}, .shape = shuffle_shape<true>, .gradient = shuffle_gradient};
+constexpr Op unshuffle_op{
+    .name = "pixel_unshuffle", .arity = {.ints = 1}, .shape = shuffle_shape<false>, .gradient = unshuffle_gradient};
 
 // The attributes are the window and the stride; the gradient's end with the shape that it gives.
 
@@ -46,7 +50,8 @@ Types windows_shape(const Call& call) {
   call.check_ints(0, 2, "the window", 1);
   call.check_ints(2, 2, "stride", 1);
   call.check_images(0);
-  const Index count = window_count(call, 2, call.ints[0], call.ints[2], 0) * window_count(call, 3, call.ints[1], call.ints[3], 0);
+  const Index count =
+      window_count(call, 2, call.ints[0], call.ints[2], 0) * window_count(call, 3, call.ints[1], call.ints[3], 0);
   return {{DType::Float32, {call.dims(0)[0], call.dims(0)[1], call.ints[0] * call.ints[1], count}}};
 }
 constexpr Op windows_grad_op{.name = "windows_grad", .arity = {.ints = 8}, .shape = shape_in_last_ints};
@@ -57,7 +62,9 @@ constexpr Op windows_op{.name = "windows", .arity = {.ints = 4}, .shape = window
 
 OpList indexing_ops() { return {&index_select_op, &shuffle_op, &unshuffle_op, &windows_op}; }
 
-Tensor index_select(const Tensor& x, int dim, const Tensor& indices) { return run(index_select_op, {x, indices}, {dim}); }
+Tensor index_select(const Tensor& x, int dim, const Tensor& indices) {
+  return run(index_select_op, {x, indices}, {dim});
+}
 Tensor pixel_shuffle(const Tensor& x, Size factor) { return run(shuffle_op, {x}, {factor}); }
 Tensor pixel_unshuffle(const Tensor& x, Size factor) { return run(unshuffle_op, {x}, {factor}); }
 
@@ -69,7 +76,8 @@ Tensor windows(const Tensor& x, Pair window, std::optional<Pair> stride, Pair pa
 }
 
 Pair window_counts(Pair sides, Pair window, Pair stride, Pair padding) {
-  return {(sides.height + 2 * padding.height - window.height) / stride.height + 1, (sides.width + 2 * padding.width - window.width) / stride.width + 1};
+  return {(sides.height + 2 * padding.height - window.height) / stride.height + 1,
+          (sides.width + 2 * padding.width - window.width) / stride.width + 1};
 }
 
 }  // namespace hubel

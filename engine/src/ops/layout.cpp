@@ -212,7 +212,7 @@ constexpr Op pad_op{.name = "pad", .arity = {.ints = any_count, .reals = 1}, .ex
 
 const Op alias_op{
     .name = "alias", .arity = {.ints = any_count}, .shape = attribute_shape, .gradient = reshape_gradient};
-const Op identity_op{.name = "identity", .expand = [](const Call& call) { return call.inputs; }};
+constexpr Op identity_op{.name = "identity", .expand = [](const Call& call) { return call.inputs; }};
 const Op detach_op{.name = "detach", .expand = expand_detach};
 
 OpList layout_ops() {

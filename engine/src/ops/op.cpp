@@ -48,8 +48,8 @@ Tensor run(const Op& op, Tensors inputs, const Shape& ints, Reals reals) {
 const Op* find_stored_op(std::string_view name) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, const Op*> table;
-    for (const auto family : {pointwise_ops, creation_ops, reduction_ops, layout_ops, indexing_ops, resize_ops, matmul_ops, convolution_ops,
-                              perceptron_ops, pooling_ops, normalization_ops, loss_ops}) {
+    for (const auto family : {pointwise_ops, creation_ops, reduction_ops, layout_ops, indexing_ops, resize_ops,
+                              matmul_ops, convolution_ops, perceptron_ops, pooling_ops, normalization_ops, loss_ops}) {
       for (const Op* op : family()) table.emplace(op->name, op);
     }
     return table;

@@ -58,7 +58,8 @@ constexpr Op perceptron_op{.name = "perceptron",
                            .keeps = 0b11};
 
 /// With perceptrons for each window's position: each unit's weighted sums, as more channels.
-Tensor by_position(const Tensor& x, const Tensor& weight, const Tensor& bias, Pair stride, Pair padding, const Dims& result) {
+Tensor by_position(const Tensor& x, const Tensor& weight, const Tensor& bias, Pair stride, Pair padding,
+                   const Dims& result) {
   const Dims& dims = dims_of(weight);
   const Index units = dims.end()[-3];
   const Index positions = result[2] * result[3];
@@ -84,14 +85,16 @@ Tensors expand_unshared(const Call& call) {
   const Index side = units_per_side(dims.end()[-3]);
   result = {result[0], result[1], result[2] / side, result[3] / side};
   const Dims owners(result.begin() + (dims.size() == 5 ? 2 : 1), result.end() - (dims.size() == 4 ? 2 : 0));
-  call.check(std::equal(owners.begin(), owners.end(), dims.begin()), "has perceptrons for ", Dims(dims.begin(), dims.end() - 3),
-             ", but an input of shape ", call.dims(0), " needs them for ", owners);
+  call.check(std::equal(owners.begin(), owners.end(), dims.begin()), "has perceptrons for ",
+             Dims(dims.begin(), dims.end() - 3), ", but an input of shape ", call.dims(0), " needs them for ", owners);
   call.check_shape(2, "a bias", Dims(dims.begin(), dims.end() - 2));
   const Pair stride(call.ints[Stride], call.ints[Stride + 1]);
   const Pair padding(call.ints[Pad], call.ints[Pad + 1]);
   const Tensor& weight = call.inputs[1];
-  const Tensor sums = dims.size() > 4 ? by_position(call.inputs[0], weight, call.inputs[2], stride, padding, result)
-                                      : conv2d(call.inputs[0], reshape(weight, {-1, 1, dims[2], dims[3]}), call.has(2) ? flatten(call.inputs[2]) : Tensor(), stride, padding, 1, dims[0]);
+  const Tensor sums = dims.size() > 4
+                          ? by_position(call.inputs[0], weight, call.inputs[2], stride, padding, result)
+                          : conv2d(call.inputs[0], reshape(weight, {-1, 1, dims[2], dims[3]}),
+                                   call.has(2) ? flatten(call.inputs[2]) : Tensor(), stride, padding, 1, dims[0]);
   return {side == 1 ? sums : pixel_shuffle(sums, side)};
 }
 constexpr Op unshared_op{.name = "unshared_perceptron", .arity = perceptron_op.arity, .expand = expand_unshared};
@@ -109,9 +112,11 @@ SlidingShape perceptron_shape(const Dims& x, const Dims& weight, const Dims& y, 
 }
 
 Tensor perceptron(const Tensor& x, const Tensor& weight, const Tensor& bias, std::optional<Pair> stride, Pair padding) {
-  require(weight.ndim() >= 3 && weight.ndim() <= 6, "perceptron", "expected a weight of shape (..., units, kh, kw), got ", dims_of(weight));
+  require(weight.ndim() >= 3 && weight.ndim() <= 6, "perceptron",
+          "expected a weight of shape (..., units, kh, kw), got ", dims_of(weight));
   const Pair step = stride.value_or(Pair(weight.size(-2), weight.size(-1)));
-  return run(weight.ndim() == 3 ? perceptron_op : unshared_op, {x, weight, bias}, {step.height, step.width, padding.height, padding.width});
+  return run(weight.ndim() == 3 ? perceptron_op : unshared_op, {x, weight, bias},
+             {step.height, step.width, padding.height, padding.width});
 }
 
 }  // namespace hubel

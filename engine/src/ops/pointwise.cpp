@@ -138,8 +138,8 @@ Tensor binary(const Op& op, const Operand& a, const Operand& b) {
 
 }  // namespace
 
-const Op affine_op = pointwise("affine", F::Affine, each_input<affine_partial>, 0b11);
-const Op blend_op = pointwise("blend", F::Blend);
+constexpr Op affine_op = pointwise("affine", F::Affine, each_input<affine_partial>, 0b11);
+constexpr Op blend_op = pointwise("blend", F::Blend);
 const Op cast_op{.name = "cast", .arity = {.ints = 1}, .shape = cast_shape};
 const Op broadcast_op{.name = "broadcast",
                       .arity = {.ints = any_count},
@@ -148,9 +148,9 @@ const Op broadcast_op{.name = "broadcast",
                       .formula = F::Copy};
 
 OpList pointwise_ops() {
-  return {&add_op,     &sub_op,  &mul_op,   &div_op,       &maximum_op, &minimum_op, &eq_op,
-          &lt_op,      &le_op,   &where_op, &neg_op,       &abs_op,     &sqrt_op,    &exp_op,
-          &log_op,     &pow_op,  &cast_op,  &clamp_op,     &relu_op,    &silu_op,    &leaky_relu_op,
+  return {&add_op,     &sub_op,  &mul_op,   &div_op,       &maximum_op,  &minimum_op,    &eq_op,
+          &lt_op,      &le_op,   &where_op, &neg_op,       &abs_op,      &sqrt_op,       &exp_op,
+          &log_op,     &pow_op,  &cast_op,  &clamp_op,     &relu_op,     &silu_op,       &leaky_relu_op,
           &sigmoid_op, &tanh_op, &gelu_op,  &gelu_tanh_op, &softplus_op, &scaled_tanh_op};
 }
 

@@ -41,7 +41,8 @@ Types adaptive_shape(const Call& call) {
 constexpr Op max_grad_op{
     .name = "max_pool2d_grad", .arity = {.inputs = 2, .ints = IntCount + 4}, .shape = shape_in_last_ints};
 constexpr Op average_grad_op{.name = "avg_pool2d_grad", .arity = {.ints = IntCount + 4}, .shape = shape_in_last_ints};
-constexpr Op adaptive_grad_op{.name = "adaptive_avg_pool2d_grad", .arity = {.ints = 2 + 4}, .shape = shape_in_last_ints};
+constexpr Op adaptive_grad_op{
+    .name = "adaptive_avg_pool2d_grad", .arity = {.ints = 2 + 4}, .shape = shape_in_last_ints};
 
 Tensors max_gradient(const Backward& b) { return b.apply_alike(max_grad_op, {b.grad, b.inputs[0]}, b.dims(0)); }
 

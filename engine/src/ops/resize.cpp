@@ -20,7 +20,8 @@ Dims resized_dims(const Call& call) {
   call.check(call.ints[0] >= Nearest && call.ints[0] <= BilinearCorners, "unknown rule ", call.ints[0]);
   Dims dims = call.dims(0);
   for (int axis = 0; axis < 2; ++axis) {
-    const double size = call.reals[axis] != 0 ? std::floor(static_cast<double>(dims[2 + axis]) * call.reals[axis]) : static_cast<double>(call.ints[1 + axis]);
+    const double size = call.reals[axis] != 0 ? std::floor(static_cast<double>(dims[2 + axis]) * call.reals[axis])
+                                              : static_cast<double>(call.ints[1 + axis]);
     call.check(size >= 1 && size <= 1 << 20, "cannot resize shape ", call.dims(0), " to a side of ", size);
     dims[2 + axis] = static_cast<Index>(size);
   }
@@ -30,9 +31,12 @@ Dims resized_dims(const Call& call) {
 Types resize_shape(const Call& call) { return {{DType::Float32, resized_dims(call)}}; }
 constexpr Op resize_grad_op{.name = "resize_grad", .arity = {.ints = 7, .reals = 2}, .shape = shape_in_last_ints};
 Tensors resize_gradient(const Backward& b) { return b.apply_alike(resize_grad_op, {b.grad}, b.dims(0)); }
-constexpr Op resize_op{.name = "resize", .arity = {.ints = 3, .reals = 2}, .shape = resize_shape, .gradient = resize_gradient};
+constexpr Op resize_op{
+    .name = "resize", .arity = {.ints = 3, .reals = 2}, .shape = resize_shape, .gradient = resize_gradient};
 
-Tensors expand_interpolate(const Call& call) { return resized_dims(call) == call.dims(0) ? call.inputs : call.apply_alike(resize_op, call.inputs); }
+Tensors expand_interpolate(const Call& call) {
+  return resized_dims(call) == call.dims(0) ? call.inputs : call.apply_alike(resize_op, call.inputs);
+}
 constexpr Op interpolate_op{.name = "interpolate", .arity = resize_op.arity, .expand = expand_interpolate};
 
 }  // namespace
@@ -43,7 +47,9 @@ std::vector<ResizeTerm> resize_terms(const Attributes& attributes, int axis, Ind
   const auto rule = static_cast<Rule>(attributes.ints[0]);
   const auto inputs = static_cast<double>(input);
   const auto outputs = static_cast<double>(output);
-  const double step = input == output               ? 1
+  // PyTorch goes by the sizes, whatever the scale, where they are equal or for the nearest rule double.
+  const bool by_sizes = input == output || (rule == Nearest && output == 2 * input);
+  const double step = by_sizes                      ? inputs / outputs
                       : rule == BilinearCorners     ? (inputs - 1) / std::max(outputs - 1, 1.0)
                       : attributes.reals[axis] != 0 ? 1 / attributes.reals[axis]
                                                     : inputs / outputs;
@@ -65,13 +71,20 @@ std::vector<ResizeTerm> resize_terms(const Attributes& attributes, int axis, Ind
   return terms;
 }
 
-Tensor interpolate(const Tensor& x, std::optional<Pair> size, const std::vector<double>& scale_factor, const std::string& mode, bool align_corners) {
-  require(mode == "nearest" || mode == "nearest-exact" || mode == "bilinear", "interpolate", "mode must be 'nearest', 'nearest-exact' or 'bilinear', got '", mode, "'");
+Tensor interpolate(const Tensor& x, std::optional<Pair> size, const std::vector<double>& scale_factor,
+                   const std::string& mode, bool align_corners) {
+  require(mode == "nearest" || mode == "nearest-exact" || mode == "bilinear", "interpolate",
+          "mode must be 'nearest', 'nearest-exact' or 'bilinear', got '", mode, "'");
   require(!align_corners || mode == "bilinear", "interpolate", "align_corners is for the mode 'bilinear'");
-  require(size.has_value() == scale_factor.empty() && scale_factor.size() <= 2, "interpolate", "expected either a size, or one or two scale factors");
-  const Rule rule = mode == "nearest" ? Nearest : mode != "bilinear" ? NearestExact : align_corners ? BilinearCorners : Bilinear;
+  require(size.has_value() == scale_factor.empty() && scale_factor.size() <= 2, "interpolate",
+          "expected either a size, or one or two scale factors");
+  const Rule rule = mode == "nearest"    ? Nearest
+                    : mode != "bilinear" ? NearestExact
+                    : align_corners      ? BilinearCorners
+                                         : Bilinear;
   const Pair sides = size.value_or(0);
-  return run(interpolate_op, {x}, {static_cast<int>(rule), sides.height, sides.width}, size ? Reals{0, 0} : Reals{scale_factor.front(), scale_factor.back()});
+  return run(interpolate_op, {x}, {static_cast<int>(rule), sides.height, sides.width},
+             size ? Reals{0, 0} : Reals{scale_factor.front(), scale_factor.back()});
 }
 
 }  // namespace hubel

@@ -48,7 +48,7 @@ Index place_class(std::vector<Lifetime*> buffers, Index base) {
     const Index lines = ceil_div(buffer->bytes, cache_line) + 1;
     return cache_line * (lines < 1024 ? lines : round_up(lines, 64) + 21);
   };
-  std::ranges::stable_sort(buffers, {}, &Lifetime::first);
+  std::ranges::sort(buffers, {}, [](const Lifetime* buffer) { return std::pair(buffer->first, buffer); });
   std::multimap<int, const Lifetime*> by_death;
   Gaps gaps;
   Index end = base;

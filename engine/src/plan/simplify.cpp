@@ -59,8 +59,8 @@ void fold_constants(Graph& graph) {
     const Tensors outputs = apply_all(*node.op, std::move(inputs), to_shape(node.ints), node.reals);
     for (size_t i = 0; i < outputs.size(); ++i) graph.values[node.outputs[i]].source = outputs[i];
     node.op = nullptr;
- }
- std::erase_if(graph.nodes, [](const Node& node) { return node.op == nullptr; });
+  }
+  std::erase_if(graph.nodes, [](const Node& node) { return node.op == nullptr; });
 }
 
 }  // namespace hubel

@@ -21,7 +21,8 @@ Tensor gather(const Tensor& all, std::span<const Index> samples) {
   const Index bytes = type_of(all).bytes() / dims_of(all)[0];
   auto* const to = mutable_data_of<std::byte>(batch);
   parallel_ranges(std::ssize(samples), type_of(batch).bytes() / 4, [&](Range range) {
-    for (Index i = range.begin; i < range.end; ++i) std::memcpy(to + i * bytes, data_of<std::byte>(all) + samples[i] * bytes, bytes);
+    for (Index i = range.begin; i < range.end; ++i)
+      std::memcpy(to + i * bytes, data_of<std::byte>(all) + samples[i] * bytes, bytes);
   });
   return batch;
 }
@@ -51,8 +52,11 @@ Tensor gather_planes(const Tensor& all, const Selection& chosen, Index fill, boo
       for (Index i = range.begin; i < range.end; ++i) {
         const Variation& variation = chosen.variations[i];
         const From* const from = data_of<From>(all) + chosen.samples[i] * source.end()[-2] * source.back() * channels;
-        resize_nearest(from, source.back(), channels, variation.rows, variation.columns, variation.moves() ? resized.data() : to + i * size, chosen.height, chosen.width);
-        if (variation.moves()) variation.move(resized.data(), to + i * size, chosen.height, chosen.width, channels, static_cast<To>(fill), are_targets);
+        resize_nearest(from, source.back(), channels, variation.rows, variation.columns,
+                       variation.moves() ? resized.data() : to + i * size, chosen.height, chosen.width);
+        if (variation.moves())
+          variation.move(resized.data(), to + i * size, chosen.height, chosen.width, channels, static_cast<To>(fill),
+                         are_targets);
       }
     });
   });
@@ -74,10 +78,14 @@ Tensor gather_images(const Tensor& all, const Selection& chosen, Preprocess step
     Pixels moved(pixels * channels);
     for (Index i = range.begin; i < range.end; ++i) {
       const Variation& variation = chosen.variations[i];
-      const ImageView whole{data_of<std::uint8_t>(all) + chosen.samples[i] * channels * source[2] * source[3], source[2], source[3], channels, source[3] * channels};
-      const std::uint8_t* image = fit_image(crop(whole, variation.rows, variation.columns), steps, channels, fitted).pixels;
+      const ImageView whole{data_of<std::uint8_t>(all) + chosen.samples[i] * channels * source[2] * source[3],
+                            source[2], source[3], channels, source[3] * channels};
+      const std::uint8_t* image =
+          fit_image(crop(whole, variation.rows, variation.columns), steps, channels, fitted).pixels;
       if (variation.tints()) variation.tint(std::exchange(image, tinted.data()), tinted.data(), pixels, channels);
-      if (variation.moves()) variation.move(std::exchange(image, moved.data()), moved.data(), chosen.height, chosen.width, channels, std::uint8_t{0}, false);
+      if (variation.moves())
+        variation.move(std::exchange(image, moved.data()), moved.data(), chosen.height, chosen.width, channels,
+                       std::uint8_t{0}, false);
       normalise(image, pixels, to + i * pixels * channels);
     }
   });
@@ -91,7 +99,8 @@ Index sample_count(const Dataset& data, Index least) {
   const Dims& targets = dims_of(data.targets);
   require(!inputs.empty() && !targets.empty() && inputs[0] == targets[0], "Trainer", "inputs of shape ", inputs,
           " and targets of shape ", targets, " differ in their number of samples");
-  require(inputs[0] == 0 || (element_count(inputs) > 0 && element_count(targets) > 0), "Trainer", "got empty samples, in shapes ", inputs, " and ", targets);
+  require(inputs[0] == 0 || (element_count(inputs) > 0 && element_count(targets) > 0), "Trainer",
+          "got empty samples, in shapes ", inputs, " and ", targets);
   require(inputs[0] >= least, "Trainer", "the data set has no samples");
   return inputs[0];
 }
@@ -104,8 +113,9 @@ Dims sample_order(Index count, std::optional<RandomKey> key) {
 }
 
 Dims balanced_order(const Tensor& labels, RandomKey key) {
-  require(labels.ndim() == 1 && labels.dtype() != DType::Float32, "Trainer", "balanced batches need one integer label for each sample, got ",
-          to_string(labels.dtype()), " in shape ", dims_of(labels));
+  require(labels.ndim() == 1 && labels.dtype() != DType::Float32, "Trainer",
+          "balanced batches need one integer label for each sample, got ", to_string(labels.dtype()), " in shape ",
+          dims_of(labels));
   const Index count = dims_of(labels)[0];
   std::map<Index, Dims> classes;
   with_type(labels.dtype(), [&]<class T>(T) {
@@ -141,22 +151,27 @@ Dataset BatchMaker::make(const Dataset& data, std::span<const Index> samples, st
   const Dims& source = dims_of(data.inputs);
   require(source.size() == 4, "Augment", "expected images of shape (N, C, H, W), got ", source);
   const bool crops = augment_.scale != Augment().scale || augment_.ratio != Augment().ratio;
-  require(images || (!crops && augment_.colour == 0), "Augment", "scale, ratio and colour need 8-bit images, got ", to_string(data.inputs.dtype()));
+  require(images || (!crops && augment_.colour == 0), "Augment", "scale, ratio and colour need 8-bit images, got ",
+          to_string(data.inputs.dtype()));
 
   const bool resizes = images && preprocess_.height > 0;
   Selection chosen{samples, {}, resizes ? preprocess_.height : source[2], resizes ? preprocess_.width : source[3]};
   for (size_t i = 0; i < samples.size(); ++i) {
-    chosen.variations.push_back(key ? Variation(augment_, (*key)[i], source[2], source[3]) : Variation(source[2], source[3]));
+    chosen.variations.push_back(key ? Variation(augment_, (*key)[i], source[2], source[3])
+                                    : Variation(source[2], source[3]));
   }
   const Dims& targets = dims_of(data.targets);
   const bool has_planes = targets.size() >= 3 && targets.end()[-2] * targets.back() > 1;
-  const bool are_masks = has_planes && targets.size() <= 4 && std::equal(targets.end() - 2, targets.end(), source.end() - 2);
-  require(!key || !has_planes || are_masks, "Augment", "cannot move targets of shape ", targets, " with images of shape ", source);
+  const bool are_masks =
+      has_planes && targets.size() <= 4 && std::equal(targets.end() - 2, targets.end(), source.end() - 2);
+  require(!key || !has_planes || are_masks, "Augment", "cannot move targets of shape ", targets,
+          " with images of shape ", source);
   // A mask covers its whole image, and a random crop replaces the central one.
   Preprocess steps = preprocess_;
   if (are_masks || (key && crops)) steps.shorter_side = 0;
   return {images ? gather_images(data.inputs, chosen, steps) : gather_planes(data.inputs, chosen, 0, false),
-          are_masks ? gather_planes(data.targets, chosen, targets.size() == 3 ? mask_fill_ : 0, true) : gather(data.targets, samples)};
+          are_masks ? gather_planes(data.targets, chosen, targets.size() == 3 ? mask_fill_ : 0, true)
+                    : gather(data.targets, samples)};
 }
 
 Dataset BatchMaker::make(const Dataset& data, std::optional<RandomKey> key) const {

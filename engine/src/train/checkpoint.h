@@ -10,9 +10,9 @@ namespace hubel {
 struct RunPosition {
   std::vector<Epoch> epochs;
   /// Fixes each epoch's order and augmentation.
- std::uint64_t data_key = 0;
- /// In the epoch that is under way: batches done, and its totals.
- Index batch = 0;
+  std::uint64_t data_key = 0;
+  /// In the epoch that is under way: batches done, and its totals.
+  Index batch = 0;
   double loss = 0, weight = 0, seconds = 0, lr = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "train/scores.h"
 
 #include <numeric>
+#include <span>
 
 #include "core/copy.h"
 #include "core/tensor_impl.h"

@@ -93,6 +93,7 @@ Stepper::Tally Stepper::run(const Compiled& compiled, const Dataset& batch, std:
 
 double Stepper::check_results(const Compiled& compiled, const Dataset& batch, double loss, Index number) {
   std::vector<std::span<const float>> arrays;
+  arrays.reserve(compiled.parameters.size());
   for (size_t i = 0; i < compiled.parameters.size(); ++i)
     arrays.push_back(compiled.plan.output_values(workspace_, i + 1));
   const double norm = std::sqrt(cpu_backend().squared_norm(arrays));
@@ -134,7 +135,8 @@ Stepper::Tally Stepper::measure(const Dataset& batch, Scores& scores) {
   const auto compiled = compiled_for(batch, false);
   Tally tally = run(*compiled, batch);
   if (compiled->classes > 0) {
-    scores.add(compiled->plan.outputs(workspace_)[1], batch.targets, compiled->classes, known_loss_ != nullptr ? known_loss_->ignored_label() : std::nullopt);
+    scores.add(compiled->plan.outputs(workspace_)[1], batch.targets, compiled->classes,
+               known_loss_ != nullptr ? known_loss_->ignored_label() : std::nullopt);
   }
   return tally;
 }

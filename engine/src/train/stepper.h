@@ -30,7 +30,7 @@ class Stepper {
     /// The plan's outputs are the loss, then the gradients of these or else the predicted labels.
     Tensors parameters;
     /// 0 unless the targets are class labels.
- Index classes;
+    Index classes;
   };
 
   std::shared_ptr<const Compiled> compiled_for(const Dataset& batch, bool trains);

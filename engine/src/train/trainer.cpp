@@ -94,15 +94,15 @@ struct Trainer::Impl {
     const nn::TemporaryMode evaluating(network, false);
     const RandomRollback rollback;
     Stepper::Tally all;
- Scores scores;
+    Scores scores;
     for (std::span rest(order); !rest.empty();) {
       const std::span samples = rest.first(std::min<size_t>(batch_size, rest.size()));
       add(stepper.measure(batches.make(data, samples), scores), all.loss, all.weight);
       rest = rest.subspan(samples.size());
     }
     Evaluation evaluation{all.weight > 0 ? all.loss / all.weight : 0, {}};
- scores.report(evaluation);
- return evaluation;
+    scores.report(evaluation);
+    return evaluation;
   }
 
   class Run;
@@ -133,7 +133,7 @@ class Trainer::Impl::Run {
     require(t_.options.schedule == nullptr || !t_.options.schedule->maximises() || options.validation, "Trainer",
             "a schedule with mode 'max' watches the validation accuracy, so fit needs validation data");
     at_.data_key = RandomKey::draw().bits();
- if (!options.checkpoint.empty()) resume();
+    if (!options.checkpoint.empty()) resume();
     t_.require_steps((options.epochs - std::ssize(at_.epochs)) * batches_ - at_.batch);
   }
 
@@ -150,7 +150,9 @@ class Trainer::Impl::Run {
                  {"loss", t_.loss->to_string()},
                  {"training data", fingerprint(data_)},
                  {"batch size", text(options_.batch_size)},
-                 {"shuffling", options_.balanced ? "balanced" : options_.shuffle ? "on" : "off"},
+                 {"shuffling", options_.balanced  ? "balanced"
+                               : options_.shuffle ? "on"
+                                                  : "off"},
                  {"preprocessing", t_.options.preprocess.to_string()},
                  {"augmentation", t_.options.augment.to_string()},
                  {"gradient clipping", t_.options.clip_grad_norm ? text(*t_.options.clip_grad_norm) : "off"},
@@ -195,7 +197,9 @@ class Trainer::Impl::Run {
   bool train_epoch() {
     // The data has keys of its own, so that networks which draw differently still see the same batches.
     const RandomKey key = RandomKey(at_.data_key)[at_.epochs.size()];
-    const Dims order = options_.balanced ? balanced_order(data_.targets, key[0]) : sample_order(samples_, options_.shuffle ? std::optional(key[0]) : std::nullopt);
+    const Dims order = options_.balanced
+                           ? balanced_order(data_.targets, key[0])
+                           : sample_order(samples_, options_.shuffle ? std::optional(key[0]) : std::nullopt);
     while (at_.batch < batches_) {
       const auto start = Clock::now();
       const Index first = at_.batch * options_.batch_size;
@@ -224,7 +228,8 @@ class Trainer::Impl::Run {
 
   bool end_epoch() {
     Epoch epoch{std::ssize(at_.epochs) + 1, mean_loss(), at_.lr, at_.seconds, {}};
-    if (options_.validation) epoch.validation.emplace(t_.evaluate(*options_.validation, options_.batch_size)).confusion = {};
+    if (options_.validation)
+      epoch.validation.emplace(t_.evaluate(*options_.validation, options_.batch_size)).confusion = {};
     if (optim::LRScheduler* const schedule = t_.options.schedule; schedule != nullptr && !schedule->per_batch()) {
       const Evaluation watched = epoch.validation.value_or(Evaluation{epoch.loss, {}});
       schedule->step(schedule->maximises() ? watched.accuracy : watched.loss);

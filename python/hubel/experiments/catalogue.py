@@ -13,14 +13,14 @@ from hubel.experiments.recipe import Recipe
 
 SHIFT_AND_FLIP = Recipe(augment=Augment(padding=2, flip=True))
 SEGMENTATION = Recipe(
-    epochs=60,
+    epochs=50,
     batch_size=5,
     lr=4e-3,
     label_smoothing=0,
     augment=Augment(flip=True, scale=(0.5, 1), ratio=(0.8, 1.25), colour=0.08),
 )
 NORB = Recipe(
-    epochs=12,
+    epochs=10,
     batch_size=32,
     lr=3e-3,
     augment=Augment(padding=6, rotation=10, zoom=0.2, repeat_edge=True),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 import random
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ import numpy as np
 from hubel._core import Tensor
 
 Rebuild = Callable[[Iterator[Tensor]], Any]
+
+# Whether the running trace is for a model, which keeps it for good.
+compiling = ContextVar("compiling", default=False)
 
 
 def flatten(value: Any, tensors: list[Tensor]) -> Rebuild:

@@ -11,7 +11,7 @@ import numpy as np
 from hubel import _core
 from hubel._core import Module as EngineModule
 from hubel._core import Tensor
-from hubel.nn._tracing import Rebuild, flatten, outside_random_state
+from hubel.nn._tracing import compiling, flatten, outside_random_state
 
 if TYPE_CHECKING:
     from hubel._core import TensorLike
@@ -45,9 +45,6 @@ class Module:
     # A function and its arguments, which make a fresh `_core` of this kind.
     _recipe: tuple[Any, ...]
     _runs_in_engine: bool
-    # How the last traced call nested its results, and whether it drew random numbers outside Hubel.
-    _rebuild: Rebuild = next
-    _draws_outside = False
 
     def __init__(self) -> None:
         self._become("Module")
@@ -357,8 +354,11 @@ def _forward(module: Module | None, inputs: Sequence[Tensor]) -> list[Tensor]:
 
     before = random_state() if _core.is_tracing() else None
     outputs: list[Tensor] = []
+    # A loss that is written in Python gets the outputs nested in the same way.
     module.__dict__["_rebuild"] = flatten(module.forward(*inputs), outputs)
     if before is not None and before != random_state():
-        # A trace holds one outcome of those draws, so it must serve one step only.
-        module._draws_outside = True
+        # A trace holds one outcome of those draws, so it can serve one step only.
+        if compiling.get():
+            raise ValueError("forward draws random numbers from Python or NumPy, which a model cannot; use hubel.rand")
+        module.touch()
     return outputs

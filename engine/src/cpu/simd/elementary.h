@@ -59,9 +59,14 @@ struct Math {
   /// For x from 0 to 1.
   HUBEL_INLINE static Vec log1p(Vec x) { return log_of_ratio(x / (x + 2)); }
 
+  /// A minimax rational fit up to 9, beyond which the result rounds to 1.
   HUBEL_INLINE static Vec tanh(Vec x) {
-    const Vec near_zero = x * polynomial(x * x, 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835);
-    return abs(x) < 0.3F ? near_zero : 1 - 2 / (exp(x + x) + 1);
+    const Vec square = x * x;
+    const Vec ratio = x *
+                      polynomial(square, 1.0F, 1.337098926e-01F, 3.483560868e-03F, 2.040718573e-05F, 1.306790409e-08F) /
+                      polynomial(square, 1.0F, 4.670430720e-01F, 2.583149821e-02F, 3.265790583e-04F, 7.660648293e-07F);
+    const Vec one = x < 0 ? splat(-1) : splat(1);
+    return square > 81 ? one : abs(ratio) > 1 ? one : ratio;
   }
 
   /// By the Chebyshev fit to erfc of Press et al., whose relative error is under 1.2e-7.

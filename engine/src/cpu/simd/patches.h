@@ -52,7 +52,8 @@ inline void scatter_patches(const Patches& given) {
 /// Lane i of the result is the sum of the lanes of `sums[i]`.
 HUBEL_INLINE Vec sum_each(Vec* sums) {
   HUBEL_UNROLL for (int count = lanes / 2; count >= 1; count /= 2) {
-    HUBEL_UNROLL for (int i = 0; i < count; ++i) sums[i] = interleave<0>(sums[i], sums[i + count]) + interleave<1>(sums[i], sums[i + count]);
+    HUBEL_UNROLL for (int i = 0; i < count; ++i) sums[i] =
+        interleave<0>(sums[i], sums[i + count]) + interleave<1>(sums[i], sums[i + count]);
   }
   return sums[0];
 }
@@ -71,7 +72,7 @@ inline void dot_products(const Dots& given) {
       const float* a[down];
       HUBEL_UNROLL for (Index r = 0; r < down; ++r) a[r] = d.a + d.a_rows[least(top + r, d.rows - 1)];
       Vec sums[lanes];
- HUBEL_UNROLL for (Vec& sum : sums) sum = Vec{};
+      HUBEL_UNROLL for (Vec& sum : sums) sum = Vec{};
       const auto add = [&](Index k, const auto& read) {
         Vec columns[across];
         HUBEL_UNROLL for (Index n = 0; n < across; ++n) columns[n] = read(b[n] + k);

@@ -30,14 +30,14 @@ template <int rows, int vectors, bool b_by_table>
   for (const Index *k = p.a_depth, *end = k + p.depth; k != end; ++k, b += p.b_stride) {
     Vec columns[vectors];
     if constexpr (b_by_table) {
- b = p.b + p.b_depth[k - p.a_depth];
- } else {
- __builtin_prefetch(near, 0, 2);
- __builtin_prefetch(far, 0, 2);
- near += p.near.step;
- far += p.far.step;
- }
- HUBEL_UNROLL for (int v = 0; v < vectors; ++v) columns[v] = load(b + v * lanes);
+      b = p.b + p.b_depth[k - p.a_depth];
+    } else {
+      __builtin_prefetch(near, 0, 2);
+      __builtin_prefetch(far, 0, 2);
+      near += p.near.step;
+      far += p.far.step;
+    }
+    HUBEL_UNROLL for (int v = 0; v < vectors; ++v) columns[v] = load(b + v * lanes);
     HUBEL_UNROLL for (int r = 0; r < rows; ++r) {
       const Vec factor = splat(a[r][*k]);
       HUBEL_UNROLL for (int v = 0; v < vectors; ++v) sums[r][v] += factor * columns[v];
@@ -54,14 +54,15 @@ template <int rows, int vectors, bool b_by_table>
 template <int vectors = tile_vectors, bool b_by_table = false>
 void multiply(const Product& p) {
   if constexpr (vectors == tile_vectors && !b_by_table) {
- if (p.b_depth != nullptr) return multiply<vectors, true>(p);
- }
+    if (p.b_depth != nullptr) return multiply<vectors, true>(p);
+  }
   if constexpr (vectors > 1 && !b_by_table) {
     if (p.columns <= (vectors - 1) * lanes) return multiply<vectors - 1>(p);
   }
   static constexpr void (*by_rows[tile_rows])(const Product&, Index, Index) = {
-      multiply_tile<1, vectors, b_by_table>, multiply_tile<2, vectors, b_by_table>, multiply_tile<3, vectors, b_by_table>,
-      multiply_tile<4, vectors, b_by_table>, multiply_tile<5, vectors, b_by_table>, multiply_tile<6, vectors, b_by_table>};
+      multiply_tile<1, vectors, b_by_table>, multiply_tile<2, vectors, b_by_table>,
+      multiply_tile<3, vectors, b_by_table>, multiply_tile<4, vectors, b_by_table>,
+      multiply_tile<5, vectors, b_by_table>, multiply_tile<6, vectors, b_by_table>};
   for (Index top = 0, tile = 0; top < p.rows; ++tile) {
     // The last two tiles share their rows evenly: a very low one would starve the multipliers.
     const Index left = p.rows - top;

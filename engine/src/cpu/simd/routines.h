@@ -58,8 +58,8 @@ struct Product {
   Index rows, columns, depth;
   bool accumulate;
   Stream near, far;
- /// If given, row k of B is at `b + b_depth[k]`, the panel is full, and nothing is prefetched.
- const Index* b_depth;
+  /// If given, row k of B is at `b + b_depth[k]`, the panel is full, and nothing is prefetched.
+  const Index* b_depth;
 };
 
 /// Where value (row, column) of a tile lies, with its channels side by side.
@@ -96,8 +96,10 @@ struct PoolRow {
   Span rows;
   const Span* columns;
   Index windows;
- /// Whether the input's gradient is added to, instead of being written.
- bool adds;
+  /// Whether the input's gradient is added to, instead of being written.
+  bool adds;
+  /// How far past each input to prefetch.
+  Index ahead;
 };
 
 enum class Pooling : unsigned char { Max, Average, MaxGradient, AverageGradient };
@@ -117,12 +119,12 @@ struct Patches {
 /// c[r][n] = the dot product of row r of a and row n of b. `c` is written four columns at a time.
 struct Dots {
   const float* a;
- const Index* a_rows;
- const float* b;
- const Index* b_rows;
- float* c;
- Index c_stride, rows, columns, depth;
- bool accumulate;
+  const Index* a_rows;
+  const float* b;
+  const Index* b_rows;
+  float* c;
+  Index c_stride, rows, columns, depth;
+  bool accumulate;
 };
 
 /// Output pixel p sums `weights[t] * in[offsets[t] + c]`, for t from `starts[p]` to `starts[p + 1]`.

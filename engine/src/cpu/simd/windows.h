@@ -85,7 +85,11 @@ HUBEL_INLINE void pool_window(const PoolRow& p, const Span& columns, float* out)
     }
   };
   for (Index c = 0; c < p.channels; c += lanes) {
-    const auto input = [&](Index y, Index x) { return load(p.in + y * p.in_row + x * p.in_pixel + c); };
+    const auto input = [&](Index y, Index x) {
+      const float* const at = p.in + y * p.in_row + x * p.in_pixel + c;
+      __builtin_prefetch(at + p.ahead, 0, 2);
+      return load(at);
+    };
     const auto add_gradient = [&](Index y, Index x, Vec gradient) {
       float* const to = p.in_grad + y * p.grad_row + x * p.channels + c;
       store(to, p.adds ? load(to) + gradient : gradient, p.channels - c);
