@@ -9,12 +9,13 @@ namespace {
 
 /// The division that both kernels share. An item is one slice of a block's channels.
 struct Slices {
-  Slices(const Pass& pass, const Routines& simd, bool plain_input)
+  /// Blocks are `growth` times as large as those that fit the first cache with input and output.
+  Slices(const Pass& pass, const Routines& simd, bool plain_input, Index growth = 1)
       : channels(pass.in_channels),
         width(even_piece(channels, 256, simd.lanes)),
         count(ceil_div(channels, width)),
         padded(round_up(channels, simd.lanes)),
-        tiling(pass, block_positions(pass), width, round_up(width, simd.lanes), plain_input) {
+        tiling(pass, growth * block_positions(pass), width, width, plain_input) {
     for (const Tiling::Phase& phase : tiling.phases) rows += std::ssize(phase.weights) + 1;
   }
 
@@ -23,7 +24,9 @@ struct Slices {
     const Index floats = pass.rows.reach(1) > pass.rows.step ? 16 << 10 : 8 << 10;
     const Index pixels =
         std::max(pass.rows.step * pass.columns.step, pass.rows.phase_count() * pass.columns.phase_count());
-    return std::clamp<Index>(floats / pixels / width, 4, 512);
+    const Index fitting = std::clamp<Index>(floats / pixels / width, 4, 512);
+    // Whole rows are worth a larger block: they can be read where they lie.
+    return pass.columns.positions() <= 4 * fitting ? std::max(fitting, pass.columns.positions()) : fitting;
   }
 
   Index items() const { return tiling.block_count() * count; }
@@ -38,7 +41,7 @@ struct Slices {
     Index row = 0;
     for (const Tiling::Phase& phase : tiling.phases) {
       visit(Slide{in, tiling.in_pixels.data(), phase.offsets.data(), out + phase.out_offset, tiling.out_pixels.data(),
-                  block.positions, std::ssize(phase.offsets), block.in.channels.size()},
+                  block.positions, std::ssize(phase.offsets), block.in.channels.size(), tiling.next_block_distance()},
             row * padded + block.in.channels.begin);
       row += std::ssize(phase.offsets) + 1;
     }
@@ -100,7 +103,7 @@ class DepthwiseWeightGrad final : public Kernel {
   DepthwiseWeightGrad(const Job& job, const Pass& pass, bool shared)
       : x_(Program::reader(job, 0)),
         dy_(Program::reader(job, 1)),
-        slices_(pass, simd_, x_.is_plain()),
+        slices_(pass, simd_, x_.is_plain(), x_.is_plain() ? 4 : 1),
         outputs_(job.anchor->outputs),
         taps_(pass.taps),
         shared_(shared),
@@ -144,7 +147,7 @@ class DepthwiseWeightGrad final : public Kernel {
       const Tiling::Block block = slices_.block(item);
       read_box(dy, tiling.out_extent, block.out, gradient, tiling.out_layout);
       slices_.for_each_phase(block, tiling.fetch(x, block, staging), gradient, [&](const Slide& slide, Index offset) {
-        simd_.correlate(slide, sums + offset, slices_.padded);
+        simd_.correlate[shared_ ? 1 : 0](slide, sums + offset, slices_.padded);
       });
     }
   }

@@ -59,6 +59,8 @@ class Tiling {
   /// Gives the block's input, in `staging` if it must be made.
   const float* fetch(Evaluator& reader, const Block& block, float* staging) const;
   Index in_floats() const { return in_place_ ? 0 : sizes_[0] * in_layout.image; }
+  /// From a block's input to that of the block below it, or 0 if it is staged.
+  Index next_block_distance() const { return in_place_ ? sizes_[0] * sizes_[1] * rows_.step * in_layout.row : 0; }
   Index out_floats() const { return sizes_[0] * out_layout.image; }
 
   struct Phase {

@@ -78,6 +78,8 @@ struct Slide {
   float* out;
   const Index* out_pixels;
   Index pixels, tap_count, channels;
+  /// How far past each input to prefetch.
+  Index ahead;
 };
 
 /// The part of a pooling window that lies inside the input, along one axis.
@@ -151,10 +153,11 @@ struct Routines {
   void (*transpose)(float* to, Index to_stride, const float* from, Index from_stride, Index rows, Index columns);
   /// The destination is padded.
   void (*transform[5])(const TileLayout& to, const TileLayout& from, Index tiles, Index channels);
-  /// `weights` has a row for each tap and a last one for the bias. `out` is padded.
+  /// `weights` has a row for each tap and a last one for the bias.
   void (*slide)(const Slide&, const float* weights, Index weight_stride);
   /// Adds the weights' gradients to padded rows laid out alike. `out` holds the result's gradient.
-  void (*correlate)(const Slide&, double* sums, Index sum_stride);
+  /// The second is for shared weights, and may add a channel's share to any place in its row.
+  void (*correlate[2])(const Slide&, double* sums, Index sum_stride);
   void (*pool[4])(const PoolRow&);
   /// Gives each row's maximum and its sum of exp(x - maximum). If `out` is given, it receives the
   /// softmax times the row's `scale`.

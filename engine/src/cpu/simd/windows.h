@@ -7,50 +7,79 @@
 namespace hubel::cpu {
 namespace {
 
-template <int pixels>
+HUBEL_INLINE Vec load_and_look_ahead(const float* at, Index ahead) {
+  __builtin_prefetch(at + ahead, 0, 2);
+  return load(at);
+}
+
+template <int pixels, int known_taps>
 HUBEL_INLINE void slide_pixels(const Slide& s, Index first, const float* weights, Index weight_stride) {
+  const Index taps = known_taps != 0 ? known_taps : s.tap_count;
   const float* in[pixels];
-  HUBEL_UNROLL for (int p = 0; p < pixels; ++p) in[p] = s.in + s.in_pixels[first + p];
+  float* out[pixels];
+  HUBEL_UNROLL for (int p = 0; p < pixels; ++p) {
+    in[p] = s.in + s.in_pixels[first + p];
+    out[p] = s.out + s.out_pixels[first + p];
+  }
   for (Index c = 0; c < s.channels; c += lanes) {
     Vec sums[pixels];
-    HUBEL_UNROLL for (int p = 0; p < pixels; ++p) sums[p] = load(weights + s.tap_count * weight_stride + c);
-    for (Index t = 0; t < s.tap_count; ++t) {
+    HUBEL_UNROLL for (int p = 0; p < pixels; ++p) sums[p] = load(weights + taps * weight_stride + c);
+    for (Index t = 0; t < taps; ++t) {
       const Vec weight = load(weights + t * weight_stride + c);
-      HUBEL_UNROLL for (int p = 0; p < pixels; ++p) sums[p] += weight * load(in[p] + s.taps[t] + c);
+      HUBEL_UNROLL for (int p = 0; p < pixels; ++p) {
+        const float* const at = in[p] + s.taps[t] + c;
+        sums[p] += weight * (known_taps != 0 || s.ahead != 0 ? load_and_look_ahead(at, s.ahead) : load(at));
+      }
     }
-    HUBEL_UNROLL for (int p = 0; p < pixels; ++p) store(s.out + s.out_pixels[first + p] + c, sums[p]);
+    HUBEL_UNROLL for (int p = 0; p < pixels; ++p) store(out[p] + c, sums[p], s.channels - c);
   }
 }
 
-inline void slide(const Slide& s, const float* weights, Index weight_stride) {
+/// The tap counts of 2 x 2 pooling and of its gradient are built in; 0 stands for any.
+template <int known_taps = 0>
+void slide(const Slide& given, const float* weights, Index weight_stride) {
+  if (known_taps == 0 && given.tap_count == 1) return slide<1>(given, weights, weight_stride);
+  if (known_taps == 0 && given.tap_count == 4) return slide<4>(given, weights, weight_stride);
+  const Slide s = given;
   constexpr int at_once = 4;
   Index p = 0;
-  for (; p + at_once <= s.pixels; p += at_once) slide_pixels<at_once>(s, p, weights, weight_stride);
-  for (; p < s.pixels; ++p) slide_pixels<1>(s, p, weights, weight_stride);
+  for (; p + at_once <= s.pixels; p += at_once) slide_pixels<at_once, known_taps>(s, p, weights, weight_stride);
+  for (; p < s.pixels; ++p) slide_pixels<1, known_taps>(s, p, weights, weight_stride);
 }
 
-template <int taps>
+/// Weights that all channels share need one vector of sums, so memory is read in its own order.
+template <int taps, bool shared>
 void correlate_taps(const Slide& s, Index first, double* sums, Index sum_stride) {
-  for (Index c = 0; c < s.channels; c += lanes) {
-    const float* in[taps];
-    HUBEL_UNROLL for (int t = 0; t < taps; ++t) in[t] = s.in + s.taps[first + t] + c;
+  const float* in[taps];
+  HUBEL_UNROLL for (int t = 0; t < taps; ++t) in[t] = s.in + s.taps[first + t];
+  const Index width = shared ? s.channels : lanes;
+  for (Index left = 0; left < s.channels; left += width) {
     Vec products[taps]{};
     Vec total{};
     for (Index p = 0; p < s.pixels; ++p) {
-      const Vec gradient = load(s.out + s.out_pixels[p] + c);
-      total += gradient;
-      HUBEL_UNROLL for (int t = 0; t < taps; ++t) products[t] += gradient * load(in[t] + s.in_pixels[p]);
+      const auto add = [&](Index c, const auto& keep) {
+        const Vec gradient = keep(load(s.out + s.out_pixels[p] + c));
+        total += gradient;
+        HUBEL_UNROLL for (int t = 0; t < taps; ++t) {
+          const float* const at = in[t] + s.in_pixels[p] + c;
+          products[t] += gradient * keep(taps == 4 ? load_and_look_ahead(at, s.ahead) : load(at));
+        }
+      };
+      Index c = left;
+      for (; c + lanes <= left + width; c += lanes) add(c, [](Vec x) { return x; });
+      if (c < left + width) add(c, [valid = first_lanes(width - c)](Vec x) { return valid ? x : Vec{}; });
     }
-    HUBEL_UNROLL for (int t = 0; t < taps; ++t) add_to(sums + (first + t) * sum_stride + c, products[t]);
-    if (first == 0) add_to(sums + s.tap_count * sum_stride + c, total);
+    HUBEL_UNROLL for (int t = 0; t < taps; ++t) add_to(sums + (first + t) * sum_stride + left, products[t]);
+    if (first == 0) add_to(sums + s.tap_count * sum_stride + left, total);
   }
 }
 
-inline void correlate(const Slide& s, double* sums, Index sum_stride) {
+template <bool shared>
+void correlate(const Slide& s, double* sums, Index sum_stride) {
   Index t = 0;
-  for (; t + 9 <= s.tap_count; t += 9) correlate_taps<9>(s, t, sums, sum_stride);
-  for (; t + 4 <= s.tap_count; t += 4) correlate_taps<4>(s, t, sums, sum_stride);
-  for (; t < s.tap_count; ++t) correlate_taps<1>(s, t, sums, sum_stride);
+  for (; !shared && t + 9 <= s.tap_count; t += 9) correlate_taps<9, false>(s, t, sums, sum_stride);
+  for (; t + 4 <= s.tap_count; t += 4) correlate_taps<4, shared>(s, t, sums, sum_stride);
+  for (; t < s.tap_count; ++t) correlate_taps<1, shared>(s, t, sums, sum_stride);
 }
 
 inline void mix_pixels(const Mix& given) {
@@ -86,9 +115,7 @@ HUBEL_INLINE void pool_window(const PoolRow& p, const Span& columns, float* out)
   };
   for (Index c = 0; c < p.channels; c += lanes) {
     const auto input = [&](Index y, Index x) {
-      const float* const at = p.in + y * p.in_row + x * p.in_pixel + c;
-      __builtin_prefetch(at + p.ahead, 0, 2);
-      return load(at);
+      return load_and_look_ahead(p.in + y * p.in_row + x * p.in_pixel + c, p.ahead);
     };
     const auto add_gradient = [&](Index y, Index x, Vec gradient) {
       float* const to = p.in_grad + y * p.grad_row + x * p.channels + c;
