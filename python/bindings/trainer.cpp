@@ -6,6 +6,7 @@ namespace hubel::python {
 namespace {
 
 using std::int64_t;
+using State = HUBEL_TYPED("tuple[Any, ...]");
 using Samples = std::pair<Tensor, Tensor>;
 
 void bind_results(nb::module_& m) {
@@ -19,6 +20,17 @@ void bind_results(nb::module_& m) {
             return {e.confusion.defined() ? to_numpy(e.confusion).value : nb::none()};
           },
           "From `evaluate`: counts in shape (label, prediction).")
+      .def("__getstate__",
+           [](const Evaluation& e) -> State {
+             return {nb::make_tuple(e.loss, e.accuracy, e.mean_iou,
+                                    e.confusion.defined() ? nb::cast(e.confusion) : nb::none())};
+           })
+      .def("__setstate__",
+           [](Evaluation* self, const State& s) {
+             using Share = std::optional<double>;
+             new (self) Evaluation{nb::cast<double>(s.value[0]), nb::cast<Share>(s.value[1]),
+                                   nb::cast<Share>(s.value[2]), convert<Tensor>(s.value[3])};
+           })
       .def("__repr__", [](const Evaluation& e) {
         return nb::str("Evaluation(loss={:.5g}, accuracy={})").format(e.loss, e.accuracy);
       });
@@ -28,6 +40,15 @@ void bind_results(nb::module_& m) {
       .def_ro("lr", &Epoch::lr, "The first group's learning rate at the last step.")
       .def_ro("seconds", &Epoch::seconds, "The time in training steps.")
       .def_ro("validation", &Epoch::validation)
+      .def("__getstate__",
+           [](const Epoch& e) -> State {
+             return {nb::make_tuple(e.number, e.loss, e.lr, e.seconds, std::optional(e.validation))};
+           })
+      .def("__setstate__",
+           [](Epoch* self, const State& s) {
+             new (self) Epoch{nb::cast<int64_t>(s.value[0]), nb::cast<double>(s.value[1]), nb::cast<double>(s.value[2]),
+                              nb::cast<double>(s.value[3]), nb::cast<std::optional<Evaluation>>(s.value[4])};
+           })
       .def("__repr__", [](const Epoch& e) {
         return nb::str("Epoch(number={}, loss={:.5g}, lr={:.3g}, seconds={:.3g}, validation={})")
             .format(e.number, e.loss, e.lr, e.seconds, e.validation);

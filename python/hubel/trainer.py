@@ -102,11 +102,17 @@ class Trainer:
         """Pass this on to `compile`, so that the model sees images as the network did."""
         return self._preprocess
 
+    def _notice_changes(self) -> None:
+        for module in (self._network, self._loss):
+            if (watch := module.__dict__.get("_watch")) and watch.sees_change():
+                module.touch()
+
     def step(self, inputs: TensorLike, targets: TensorLike) -> Tensor:
         """Take one update, in the network's present mode, and give the loss before it.
 
         A step that raises, as on a loss that is not finite, changes nothing. It neither reads nor sets `grad`.
         """
+        self._notice_changes()
         return self._core.step(inputs, targets)
 
     def fit(
@@ -131,6 +137,7 @@ class Trainer:
         """
         from hubel.progress import TrainingProgress
 
+        self._notice_changes()
         samples = _samples(train)
         held_out = None if validation is None else _samples(validation)
         if not self._network.training:
@@ -139,6 +146,7 @@ class Trainer:
             display = stack.enter_context(TrainingProgress(epochs, len(samples[0]))) if progress else None
 
             def after_step(epoch: int, batch: int, batches: int, loss: float) -> None:
+                self._notice_changes()
                 if display:
                     display.show_step(epoch, batch, batches, loss)
 
@@ -146,6 +154,7 @@ class Trainer:
                 if display:
                     display.show_epoch(epoch)
                 verdict = on_epoch(epoch) if on_epoch else None
+                self._notice_changes()
                 return verdict is None or bool(verdict)
 
             return self._core.fit(
@@ -154,6 +163,7 @@ class Trainer:
 
     def evaluate(self, data: Data, batch_size: int = 100) -> Evaluation:
         """Measure loss and accuracy in evaluation mode. This changes nothing."""
+        self._notice_changes()
         return self._core.evaluate(_samples(data), batch_size)
 
     def profile(self, inputs: TensorLike, targets: TensorLike, repeats: int = 10) -> Profile:

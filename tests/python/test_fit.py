@@ -1,6 +1,7 @@
 """Whole runs: batches, augmentation, evaluation, checkpoints and interruption."""
 
 import os
+import pickle
 import shutil
 import signal
 from pathlib import Path
@@ -45,6 +46,7 @@ def test_fit_learns_and_survives_a_last_batch_of_one(capsys):
     assert [epoch.number for epoch in history] == [1, 2, 3]
     assert history[-1].loss < history[0].loss
     assert history[-1].validation.accuracy == 1
+    assert repr(pickle.loads(pickle.dumps(history))) == repr(history)
     assert capsys.readouterr().err.splitlines()[-1].startswith("epoch 3/3  loss ")
 
 

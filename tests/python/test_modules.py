@@ -172,6 +172,8 @@ def test_settings_are_readable_and_never_silently_ignored():
     assert (layer.out_channels, layer.kernel_size, layer.bias) == (4, (3, 3), None)
     with pytest.raises(ValueError, match="'stride' cannot be changed"):
         layer.stride = 2
+    with pytest.raises(TypeError, match=r"Linear: an argument has the wrong type; got \[3.5, 2"):
+        nn.Linear(3.5, 2)
     with pytest.raises(TypeError, match=r"nn\.Parameter"):
         layer.weight = hb.zeros(4, 3, 3, 3)
 

@@ -174,6 +174,17 @@ def test_python_random_numbers_are_drawn_anew_for_each_step():
     assert len({trainer.step(np.ones(1), np.ones(1)).item() for _ in range(3)}) == 3
 
 
+@pytest.mark.parametrize("gains", [np.ones(1), [1.0], {0: 1.0}])
+def test_a_change_inside_an_attribute_reaches_the_next_step(gains):
+    net = Function(lambda x, w: x * w * net.gains[0], [1.0])
+    net.gains = gains
+    trainer = hb.Trainer(net, hb.optim.SGD(net.parameters(), lr=0), lambda y, _: y.sum())
+    assert trainer.step(np.ones(1), np.ones(1)).item() == 1
+    gains[0] = 5.0
+    history = trainer.fit((np.ones(1), np.ones(1)), epochs=2, on_epoch=lambda _: gains.__setitem__(0, 7.0))
+    assert [epoch.loss for epoch in history] == [5, 7]
+
+
 def test_a_python_loss_gets_the_networks_own_structure():
     net = Function(lambda x, w: {"main": x * w, "more": [w * 2]}, [3.0])
     trainer = hb.Trainer(net, hb.optim.SGD(net.parameters(), lr=0.5), lambda y, t: (y["main"] * t + y["more"][0]).sum())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import pickle
 import random
 from collections.abc import Callable, Iterable, Iterator
@@ -38,3 +39,27 @@ def outside_random_state(attributes: Iterable[Any]) -> bytes:
     kinds = (random.Random, np.random.Generator, np.random.RandomState)
     own = [value for value in attributes if isinstance(value, kinds) and not isinstance(value, random.SystemRandom)]
     return pickle.dumps((random.getstate(), np.random.get_state(), own))
+
+
+class Watch:
+    """Notices changes inside arrays, lists and dicts, whose contents a trace holds as they were."""
+
+    def __init__(self, attributes: Iterable[Any]) -> None:
+        self._seen = [(value, _contents(value)) for value in attributes if isinstance(value, np.ndarray | list | dict)]
+
+    def sees_change(self) -> bool:
+        for value, before in self._seen:
+            now = _contents(value)
+            if (
+                now != before
+                if isinstance(now, bytes)
+                else len(now) != len(before) or any(map(operator.is_not, now, before))
+            ):
+                return True
+        return False
+
+
+def _contents(value: Any) -> bytes | list[Any]:
+    if isinstance(value, np.ndarray):
+        return value.tobytes()
+    return [*value, *value.values()] if isinstance(value, dict) else list(value)

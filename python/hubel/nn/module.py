@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -11,7 +12,7 @@ import numpy as np
 from hubel import _core
 from hubel._core import Module as EngineModule
 from hubel._core import Tensor
-from hubel.nn._tracing import compiling, flatten, outside_random_state
+from hubel.nn._tracing import Watch, compiling, flatten, outside_random_state
 
 if TYPE_CHECKING:
     from hubel._core import TensorLike
@@ -36,8 +37,8 @@ class IncompatibleKeys(NamedTuple):
 class Module:
     """A layer or a network. Subclass it, set layers and parameters as attributes, and write `forward`.
 
-    `Trainer` and `compile` trace `forward` and replay the trace. Setting an attribute makes a trainer trace
-    again; changing a global or a list that `forward` reads does not, so call `touch` after that.
+    `Trainer` and `compile` trace `forward` and replay the trace. Changing an attribute makes a trainer trace
+    again; changing a global or another object that `forward` reads does not, so call `touch` after that.
     """
 
     _core: EngineModule
@@ -77,7 +78,7 @@ class Module:
 
     def _become(self, kind: str, *arguments: Any) -> None:
         """Make the engine's layer of this kind, and take over its parts."""
-        self._adopt(_core.make_layer(kind, arguments), (_make_layer, kind, arguments), {})
+        self._adopt(_make_layer(kind, arguments), (_make_layer, kind, arguments), {})
 
     def _adopt(self, core: EngineModule, recipe: tuple[Any, ...], wrapped: dict[int, Any]) -> None:
         self.__dict__.update(_core=core, _recipe=recipe, _parts={})
@@ -316,7 +317,7 @@ class Module:
         return repr(self._core)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in self.__dict__.items() if name not in ("_core", "_rebuild")}
+        state = {name: value for name, value in self.__dict__.items() if name not in ("_core", "_rebuild", "_watch")}
         buffers = {name for name, part in self._parts.items() if isinstance(part, Tensor) and not part.is_parameter}
         return state | {"_core": (self._core.settings, self._core.training, self._core.frozen, buffers)}
 
@@ -342,21 +343,26 @@ class Module:
 
 
 def _make_layer(kind: str, arguments: tuple[Any, ...]) -> EngineModule:
-    return _core.make_layer(kind, arguments)
+    try:
+        return _core.make_layer(kind, arguments)
+    except TypeError as error:
+        reason = "an argument has the wrong type" if "incompatible function arguments" in str(error) else error
+        raise TypeError(f"{kind}: {reason}; got {reprlib.repr(list(arguments))}") from None
 
 
 def _forward(module: Module | None, inputs: Sequence[Tensor]) -> list[Tensor]:
     """The engine's way into a Python forward pass."""
     assert module is not None, "a parent or a trainer keeps each module alive"
 
-    def random_state() -> bytes:
-        return outside_random_state(value for part in module.modules() for value in vars(part).values())
-
-    before = random_state() if _core.is_tracing() else None
+    before = None
+    if _core.is_tracing():
+        attributes = [value for part in module.modules() for name, value in vars(part).items() if name != "_parts"]
+        before = outside_random_state(attributes)
+        module.__dict__["_watch"] = Watch(attributes)
     outputs: list[Tensor] = []
     # A loss that is written in Python gets the outputs nested in the same way.
     module.__dict__["_rebuild"] = flatten(module.forward(*inputs), outputs)
-    if before is not None and before != random_state():
+    if before is not None and before != outside_random_state(attributes):
         # A trace holds one outcome of those draws, so it can serve one step only.
         if compiling.get():
             raise ValueError("forward draws random numbers from Python or NumPy, which a model cannot; use hubel.rand")
