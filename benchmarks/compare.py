@@ -20,17 +20,17 @@ import hubel
 PEER_SETTINGS = ["eager", "channels-last", "channels-last compile"]
 
 
+def peer_allocator():
+    """PyTorch loses up to a quarter of its speed to page faults under glibc's default allocator."""
+    if tcmalloc := ctypes.util.find_library("tcmalloc_minimal"):
+        return {"LD_PRELOAD": tcmalloc}
+    return {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
+
+
 class Worker:
     def __init__(self, name, side, threads, weights, device="cpu", patience=None):
-        # PyTorch loses up to a quarter of its speed to page faults under glibc's default allocator.
-        tcmalloc = ctypes.util.find_library("tcmalloc_minimal")
-        allocator = (
-            {"LD_PRELOAD": tcmalloc}
-            if tcmalloc
-            else {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
-        )
         command = [sys.executable, Path(__file__).with_name("worker.py"), name, side, str(threads), weights, device]
-        environment = os.environ | ({} if side == "hubel" else allocator)
+        environment = os.environ | ({} if side == "hubel" else peer_allocator())
         self.side = side
         self.process = subprocess.Popen(
             command,

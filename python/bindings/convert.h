@@ -10,6 +10,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -141,6 +142,7 @@ void bind_ops(nb::module_& m, nb::class_<Tensor>& tensor_class);
 void bind_modules(nb::module_& m);
 void bind_model(nb::module_& m);
 void bind_optim(nb::module_& m);
+void bind_data(nb::module_& m);
 void bind_trainer(nb::module_& m);
 
 }  // namespace hubel::python

@@ -50,6 +50,14 @@ void bind_preprocess(nb::module_& m) {
             return with_views({arrays}, [&](const std::vector<ImageView>& views) { return steps(views, channels); });
           },
           "images"_a, "channels"_a = 3, "Images, as `Model.predict` takes them, as one (N, channels, H, W) tensor.")
+      .def(
+          "fit",
+          [](const Preprocess& steps, const Array& pixels, std::int64_t channels) {
+            return to_numpy(with_views({nb::make_tuple(pixels.value)}, [&](const std::vector<ImageView>& views) {
+              return steps.fit(views[0], channels);
+            }));
+          },
+          "pixels"_a, "channels"_a, "Contiguous 8-bit (H, W, C) pixels, scaled and cropped but not normalised.")
       .def("__reduce__",
            [size](const Preprocess& p) -> HUBEL_TYPED("tuple[Any, ...]") {
              return {nb::make_tuple(nb::type<Preprocess>(), nb::make_tuple(p.mean, p.std, size(p), p.shorter_side,

@@ -38,6 +38,8 @@ void bind_runtime(nb::module_& m) {
       "set_rng_state",
       [](std::pair<std::uint64_t, std::uint64_t> state) { set_rng_state({state.first, state.second}); }, "state"_a,
       "Go back to what `get_rng_state` gave.");
+  m.def("set_rng_private", set_rng_private);
+  m.def("prefer_gpu", prefer_gpu);
   m.def("instruction_sets", instruction_sets, "The kernel builds that this CPU can run, fastest first.");
   m.def("set_instruction_set", set_instruction_set, "name"_a, "Use one of `instruction_sets()`.");
   m.def("get_instruction_set", get_instruction_set, "The kernel build in use.");
@@ -73,5 +75,6 @@ NB_MODULE(_core, m) {
   bind_modules(m);
   bind_model(m);
   bind_optim(m);
+  bind_data(m);
   bind_trainer(m);
 }

@@ -7,7 +7,6 @@ namespace {
 
 using std::int64_t;
 using State = HUBEL_TYPED("tuple[Any, ...]");
-using Samples = std::pair<Tensor, Tensor>;
 
 void bind_results(nb::module_& m) {
   nb::class_<Evaluation>(m, "Evaluation", "A network's results on a data set.")
@@ -53,67 +52,74 @@ void bind_results(nb::module_& m) {
         return nb::str("Epoch(number={}, loss={:.5g}, lr={:.3g}, seconds={:.3g}, validation={})")
             .format(e.number, e.loss, e.lr, e.seconds, e.validation);
       });
+  nb::class_<Progress>(m, "Progress", "Where `Trainer.fit` stands after a step.")
+      .def_ro("epoch", &Progress::epoch, "Counted from 1.")
+      .def_ro("batch", &Progress::batch, "The steps done in this epoch.")
+      .def_ro("batches", &Progress::batches, "The steps in an epoch, or 0 for an iterable of batches.")
+      .def_ro("loss", &Progress::loss, "The mean over this epoch so far.")
+      .def_ro("samples", &Progress::samples, "How many this step took.");
+  nb::class_<Scores>(m, "Scores")
+      .def(nb::init())
+      .def(
+          "add",
+          [](Scores& scores, Loose<Tensor> predicted, Loose<Tensor> labels, int64_t classes,
+             std::optional<int64_t> ignored) { scores.add(predicted.get(), labels.get(), classes, ignored); },
+          "predicted"_a, "labels"_a, "classes"_a, "ignored"_a.none())
+      .def_ro("labelled", &Scores::labelled)
+      .def_ro("found", &Scores::found)
+      .def_ro("correct", &Scores::correct)
+      .def("evaluation", &Scores::evaluation);
 }
 
 }  // namespace
 
 void bind_trainer(nb::module_& m) {
   bind_results(m);
-  using Span = std::pair<double, double>;
-  nb::class_<Augment>(
-      m, "Augment",
-      "Random changes to training images; masks move with them.\n\n"
-      "`padding` shifts by up to that many pixels, and `flip` mirrors. `scale` and `ratio` are the ranges of a\n"
-      "resized crop's area and shape. `rotation` is in degrees, and `zoom` and `colour` are shares, each either way.\n"
-      "What comes into view is zeros, or with `repeat_edge` the image's edge.")
-      .def(nb::init<int64_t, bool, Span, Span, double, double, double, bool>(), "padding"_a = 0, "flip"_a = false,
-           "scale"_a = Span(1, 1), "ratio"_a = Span(1, 1), "rotation"_a = 0.0, "zoom"_a = 0.0, "colour"_a = 0.0,
-           "repeat_edge"_a = false)
-      .def_ro("padding", &Augment::padding)
-      .def_ro("flip", &Augment::flip)
-      .def("__reduce__",
-           [](const Augment& a) -> HUBEL_TYPED("tuple[Any, ...]") {
-             return {nb::make_tuple(nb::type<Augment>(), nb::make_tuple(a.padding, a.flip, a.scale, a.ratio, a.rotation,
-                                                                        a.zoom, a.colour, a.repeat_edge))};
-           })
-      .def("__repr__", &Augment::to_string);
-
+  nb::class_<FitOptions>(m, "FitOptions")
+      .def(nb::init())
+      .def_rw("epochs", &FitOptions::epochs)
+      .def_rw("batch_size", &FitOptions::batch_size)
+      .def_rw("shuffle", &FitOptions::shuffle)
+      .def_rw("balanced", &FitOptions::balanced)
+      .def_rw("accumulate", &FitOptions::accumulate)
+      .def_rw("average", &FitOptions::average)
+      .def_rw("keep_best", &FitOptions::keep_best)
+      .def_rw("patience", &FitOptions::patience)
+      .def_rw("watch", &FitOptions::watch)
+      .def_rw("checkpoint_seconds", &FitOptions::checkpoint_seconds)
+      .def_rw("settings", &FitOptions::settings);
   nb::class_<Trainer>(m, "Trainer")
       .def(
           "__init__",
           [](Trainer* self, nn::Module& network, optim::Optimizer& optimizer, std::shared_ptr<nn::Module> loss,
              const Preprocess& preprocess, const Augment& augment, optim::LRScheduler* schedule,
-             std::optional<double> clip_grad_norm) {
-            new (self) Trainer(network, optimizer, std::move(loss), {preprocess, augment, schedule, clip_grad_norm});
+             std::optional<double> clip_grad_norm, Collective* collective) {
+            new (self) Trainer(network, optimizer, std::move(loss),
+                               {preprocess, augment, schedule, clip_grad_norm, collective});
           },
           "network"_a, "optimizer"_a, "loss"_a, "preprocess"_a, "augment"_a, "schedule"_a.none(),
-          "clip_grad_norm"_a.none(), nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>(), nb::keep_alive<1, 7>())
+          "clip_grad_norm"_a.none(), "collective"_a.none(), nb::keep_alive<1, 9>(), nb::keep_alive<1, 2>(),
+          nb::keep_alive<1, 3>(), nb::keep_alive<1, 7>())
       .def("step",
            [](Trainer& trainer, Loose<Tensor> inputs, Loose<Tensor> targets) {
              return released([&trainer, x = inputs.get(), y = targets.get()] { return trainer.step(x, y); });
            })
       .def(
           "fit",
-          [](Trainer& trainer, const Samples& train, const std::optional<Samples>& validation, int64_t epochs,
-             int64_t batch_size, bool shuffle, bool balanced, nb::handle checkpoint,
-             const std::function<void(int64_t, int64_t, int64_t, double)>& on_step,
-             const std::function<bool(Epoch)>& on_epoch) {
-            FitOptions options{epochs, batch_size, {}, shuffle, to_path(checkpoint), balanced};
-            if (validation) options.validation = {validation->first, validation->second};
+          [](Trainer& trainer, const Data& train, const Data* validation, FitOptions options, nb::handle checkpoint,
+             const std::function<void(std::vector<Epoch>, int64_t)>& on_start,
+             const std::function<bool(Progress)>& on_step, const std::function<bool(Epoch)>& on_epoch) {
+            options.checkpoint = to_path(checkpoint);
+            if (validation != nullptr) options.validation = *validation;
+            options.on_start = on_start;
             // Python also handles Ctrl-C inside this call.
-            options.on_step = [&](const Progress& p) {
-              on_step(p.epoch, p.batch, p.batches, p.loss);
-              return true;
-            };
+            options.on_step = on_step;
             options.on_epoch = on_epoch;
-            return released([&] { return trainer.fit({train.first, train.second}, options); });
+            return released([&] { return trainer.fit(train, options); });
           },
-          "train"_a, "validation"_a.none(), "epochs"_a, "batch_size"_a, "shuffle"_a, "balanced"_a, "checkpoint"_a,
-          "on_step"_a, "on_epoch"_a)
-      .def("evaluate",
-           [](Trainer& trainer, const Samples& data, int64_t batch_size) {
-             return released([&] { return trainer.evaluate({data.first, data.second}, batch_size); });
-           })
+          "train"_a, "validation"_a.none(), "options"_a, "checkpoint"_a, "on_start"_a, "on_step"_a, "on_epoch"_a)
+      .def("evaluate", [](Trainer& trainer, const Data& data,
+                          int64_t batch_size) { return released([&] { return trainer.evaluate(data, batch_size); }); })
       .def("profile",
            [](Trainer& trainer, Loose<Tensor> inputs, Loose<Tensor> targets, int repeats) {
              return released(

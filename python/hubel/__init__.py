@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from numpy import float32, int64, uint8
 
-from hubel import cuda, data, experiments, models, nn, optim, pooling, weights
+from hubel import cuda, data, experiments, models, mpi, nn, optim, pooling, weights
 from hubel._arrays import from_dlpack
 from hubel._core import (
     Augment,
@@ -14,6 +14,7 @@ from hubel._core import (
     Prediction,
     Preprocess,
     Profile,
+    Progress,
     Tensor,
     abs,
     adaptive_avg_pool2d,
@@ -121,16 +122,18 @@ from hubel.trainer import Trainer
 
 if TYPE_CHECKING:
     from hubel import onnx as onnx
+    from hubel import report as report
 else:
 
     def __getattr__(name):
-        # It needs the onnx package, which is optional and slow to import.
-        if name == "onnx":
-            return importlib.import_module("hubel.onnx")
+        # These are slow to import, and the onnx package is optional.
+        if name in ("onnx", "report"):
+            return importlib.import_module(f"hubel.{name}")
         raise AttributeError(f"module 'hubel' has no attribute '{name}'")
 
 
 __version__ = _version()
+mpi.share_machine()
 
 __all__ = [
     "Augment",
@@ -140,6 +143,7 @@ __all__ = [
     "Prediction",
     "Preprocess",
     "Profile",
+    "Progress",
     "Tensor",
     "Trainer",
     "abs",
@@ -206,6 +210,7 @@ __all__ = [
     "min",
     "minimum",
     "models",
+    "mpi",
     "mse_loss",
     "mul",
     "ne",

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import colorsys
 import os
-from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import IO, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 Pixels = NDArray[np.uint8]
+# The label of each (red, green, blue).
+Colours = Mapping[tuple[int, ...], int]
+Result = TypeVar("Result")
 
 
 def read_image(path: str | os.PathLike[str]) -> Pixels:
@@ -24,16 +27,37 @@ def decode_image(file: IO[bytes], name: str | os.PathLike[str]) -> Pixels:
     return _decode(file, name, _pixels)
 
 
-def decode_mask(file: IO[bytes], name: str | os.PathLike[str]) -> Pixels:
-    """A mask's (H, W) labels: its grey values or palette indices, never scaled."""
-    return _decode(file, name, _labels)
+def read_shape(path: str | os.PathLike[str]) -> tuple[int, int, int]:
+    """The shape that `read_image` will give, from the file's header alone."""
+
+    def shape(image: Image.Image) -> tuple[int, int, int]:
+        # PNG's own `getexif` would decode the pixels.
+        is_turned = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        height, width = image.size if is_turned else image.size[::-1]
+        return height, width, 1 if _is_grey(image) else 3
+
+    with open(path, "rb") as file:
+        return _decode(file, path, shape)
 
 
-def resize(pixels: Pixels, size: tuple[int, int], nearest: bool = False) -> Pixels:
-    """(H, W, C) pixels, stretched to a height and a width."""
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    resized = image.resize(size[::-1], Image.Resampling.NEAREST if nearest else Image.Resampling.BILINEAR)
-    return np.asarray(resized).reshape(*size, -1)
+def decode_mask(file: IO[bytes], name: str | os.PathLike[str], colours: Colours | None = None) -> Pixels:
+    return _decode(file, name, lambda image: mask_labels(image, colours))
+
+
+def require_same_size(mask: Pixels, image: Pixels, name: str) -> Pixels:
+    if mask.shape != image.shape[:2]:
+        raise ValueError(f"'{name}' is {mask.shape}, but its image is {image.shape[:2]}")
+    return mask
+
+
+def resize_mask(mask: NDArray[Any], size: tuple[int, int]) -> NDArray[Any]:
+    image = Image.fromarray(mask.astype(np.int32) if mask.dtype == np.int64 else mask)
+    return np.asarray(image.resize(size[::-1], Image.Resampling.NEAREST), mask.dtype)
+
+
+def colour_of(label: int) -> tuple[int, ...]:
+    # Steps of the golden ratio keep neighbouring labels' hues apart.
+    return tuple(round(255 * v) for v in colorsys.hsv_to_rgb(label * 0.618 % 1, 0.7, 0.9 - label // 5 % 3 * 0.25))
 
 
 def mask_image(labels: NDArray[Any]) -> Image.Image:
@@ -41,12 +65,11 @@ def mask_image(labels: NDArray[Any]) -> Image.Image:
     if labels.max() > 255:
         return Image.fromarray(labels.astype(np.uint16))
     image = Image.fromarray(labels.astype(np.uint8))
-    # Steps of the golden ratio keep neighbouring labels' hues apart.
-    image.putpalette([round(255 * v) for n in range(256) for v in colorsys.hsv_to_rgb(n * 0.618 % 1, 0.7, 0.9)])
+    image.putpalette([level for label in range(256) for level in colour_of(label)])
     return image
 
 
-def _decode(file: IO[bytes], name: str | os.PathLike[str], convert: Callable[[Image.Image], Pixels]) -> Pixels:
+def _decode(file: IO[bytes], name: str | os.PathLike[str], convert: Callable[[Image.Image], Result]) -> Result:
     try:
         return convert(Image.open(file))
     except UnidentifiedImageError:
@@ -55,15 +78,35 @@ def _decode(file: IO[bytes], name: str | os.PathLike[str], convert: Callable[[Im
         raise ValueError(f"cannot read the image '{os.fspath(name)}': {error}") from error
 
 
-def _labels(image: Image.Image) -> Pixels:
+def _look_up(image: Image.Image, colours: Colours) -> Pixels:
+    places = np.array([1 << 16, 1 << 8, 1], np.int32)
+    known = sorted(colours)
+    pixels = np.asarray(image.convert("RGB"))
+    codes, found = np.array(known) @ places, pixels @ places
+    at = np.searchsorted(codes, found).clip(max=len(known) - 1)
+    if (strange := pixels[codes[at] != found]).size:
+        raise ValueError(f"the colour {tuple(strange[0].tolist())} is not in classes.csv")
+    labels: Pixels = np.array([colours[colour] for colour in known], np.uint8)[at]
+    return labels
+
+
+def mask_labels(image: Image.Image, colours: Colours | None = None) -> Pixels:
+    """A mask's (H, W) labels: by a table of colours, or else its grey values or palette indices, never scaled."""
     if image.format in ("JPEG", "MPO"):
         raise ValueError("JPEG changes a mask's labels; save masks as PNG")
-    values = np.atleast_3d(np.asarray(ImageOps.exif_transpose(image) or image))
+    image = ImageOps.exif_transpose(image) or image
+    if colours:
+        return _look_up(image, colours)
+    values = np.atleast_3d(np.asarray(image))
     if values.shape[2] > 2 and (values[..., :3] != values[..., :1]).any():
-        raise ValueError("a colour mask needs a table from colours to classes; save it as grey or palette indices")
+        raise ValueError("a colour mask needs a table: a classes.csv beside the masks' folder, with rows of name,r,g,b")
     if image.mode == "F" or values.min() < 0 or values[..., 0].max() > 255:
         raise ValueError("a mask's labels must be integers from 0 to 255")
     return values[..., 0].astype(np.uint8)
+
+
+def _is_grey(image: Image.Image) -> bool:
+    return image.mode in ("1", "L", "LA") or image.mode.startswith("I")
 
 
 def _pixels(image: Image.Image) -> Pixels:
@@ -71,13 +114,13 @@ def _pixels(image: Image.Image) -> Pixels:
     if image.mode == "F":
         raise ValueError("its pixels are floats, whose range is unknown")
     if image.mode.startswith("I"):
-        return _from_16_bits(np.asarray(image))[..., None]
-    if image.mode in ("1", "L", "LA"):
+        return from_16_bits(np.asarray(image))[..., None]
+    if _is_grey(image):
         return np.asarray(image.convert("L"))[..., None]
     return np.asarray(image.convert("RGBA" if image.mode in ("P", "PA") else "RGB"))[..., :3]
 
 
-def _from_16_bits(values: NDArray[Any]) -> Pixels:
+def from_16_bits(values: NDArray[Any]) -> Pixels:
     if values.size and (values.min() < 0 or values.max() > 65535):
         raise ValueError("its pixels go past 16 bits, so their range is unknown")
     return ((values.astype(np.uint32) + 128) // 257).astype(np.uint8)
@@ -88,7 +131,7 @@ def _split_array(array: NDArray[Any], channels: int) -> Iterator[Pixels]:
         raise TypeError(f"expected 8-bit or 16-bit pixels, got {array.dtype.name}; call the model itself on floats")
     if array.ndim not in (2, 3, 4):
         raise ValueError(f"expected an image or a batch of images, got shape {array.shape}")
-    pixels = array if array.dtype.itemsize == 1 else _from_16_bits(array)
+    pixels = array if array.dtype.itemsize == 1 else from_16_bits(array)
     counts = (1, 2, 3, 4, channels)
     if pixels.ndim == 2:
         yield pixels[..., None]

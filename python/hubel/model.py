@@ -52,6 +52,10 @@ class Model:
         """Write one file with the graph, the weights, the preprocessing and the class names."""
         self._core.save(path)
 
+    def to_bytes(self) -> bytes:
+        """What `save` would write."""
+        return self._core.to_bytes()
+
     def to(self, device: str) -> Model:
         """The same model on "cpu" or "cuda". This one stays where it is."""
         return Model(self._core.to(str(device)))
@@ -97,7 +101,7 @@ class Model:
         return f"Model({', '.join(map(repr, self.inputs))} -> {', '.join(map(repr, self.outputs))})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _load_bytes, (self._core.to_bytes(), self.device)
+        return _load_bytes, (self.to_bytes(), self.device)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Model:
         return self

@@ -9,20 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 try:
-    from matplotlib import colormaps
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch, Rectangle
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("plots need Matplotlib: pip install matplotlib", name=error.name) from error
 
 from hubel import nn
+from hubel.assessment import class_names
 from hubel.experiments import Comparison
-from hubel.images import as_arrays
+from hubel.images import as_arrays, colour_of
 from hubel.model import Model
+from hubel.pooling import learned_windows
 
 # A template's index names the centre, then the inner ring, then the outer one, each in reading order.
 _OFFSETS = np.array(sorted(np.ndindex(5, 5), key=lambda at: max(abs(at[0] - 2), abs(at[1] - 2)))) - 2
-_MOST_UNITS = 16
 
 
 def _text(words: str) -> str:
@@ -40,11 +40,8 @@ def _grid(rows: int, columns: int, side: float) -> tuple[Figure, Any]:
 
 def pooling_weights(network: nn.Module) -> Figure:
     """A row for each perceptron layer, with its first 16 perceptrons: red is positive and blue is negative."""
-    kinds = ("PerceptronPool", "PerceptronUpscale", "GatedPool")
-    layers = {path: layer.weight.numpy() for path, layer in network.named_modules() if layer._type_name() in kinds}
-    if not layers:
+    if not (rows := learned_windows(network)):
         raise ValueError("this network has no perceptron layer")
-    rows = {path: weight.reshape(-1, *weight.shape[-2:])[:_MOST_UNITS] for path, weight in layers.items()}
     figure, axes = _grid(len(rows), max(map(len, rows.values())), 1.3)
     for line, (path, units) in zip(axes, rows.items(), strict=True):
         reach = np.abs(units).max() or 1
@@ -79,9 +76,8 @@ def masks(model: Model, images: Any, truths: Sequence[ArrayLike] | None = None) 
     predicted = [prediction.mask for prediction in model.predict(pixels)]
     if not predicted or predicted[0] is None:
         raise ValueError("expected a segmenter and at least one image")
-    names = model.classes or [str(label) for label in range(max(model.outputs[0].shape[1], 2))]
-    palette = np.concatenate([colormaps[name](np.arange(20)) for name in ("tab20", "tab20b", "tab20c")])
-    colours = np.vstack([np.resize(palette, (len(names), 4)), np.ones(4)])
+    names = class_names(model)
+    colours = np.array([*map(colour_of, range(len(names))), (255, 255, 255)]) / 255
     lines: list[Sequence[Any]] = [predicted] if truths is None else [predicted, list(truths)]
     figure, axes = _grid(1 + len(lines), len(pixels), 2.4)
     shown: set[int] = set()

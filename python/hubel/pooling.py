@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from numpy.typing import NDArray
+
 from hubel import _core, nn
 
 if TYPE_CHECKING:
@@ -174,3 +176,10 @@ def replace_pooling(net: M, name: Pool, example: TensorLike | None = None, init:
     for path, layer in layers.items():
         net.set_submodule(path, layer)
     return net
+
+
+def learned_windows(network: nn.Module) -> dict[str, NDArray[Any]]:
+    """The weights of each perceptron layer's first 16 perceptrons, as (units, height, width), by its path."""
+    kinds = ("PerceptronPool", "PerceptronUpscale", "GatedPool")
+    layers = {path: layer.weight.numpy() for path, layer in network.named_modules() if layer._type_name() in kinds}
+    return {path: weight.reshape(-1, *weight.shape[-2:])[:16] for path, weight in layers.items()}

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from contextlib import ExitStack
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
-from hubel import _core
-from hubel._core import Augment, Epoch, Evaluation, Preprocess, Profile, Tensor
-from hubel.data.dataset import Dataset
+from hubel import _core, mpi
+from hubel._core import Augment, Epoch, Evaluation, Preprocess, Profile, Progress, Tensor
+from hubel.data.lazy import Lazy
+from hubel.data.streams import engine_data, length_of, prepared
+from hubel.logs import MetricsLog
 from hubel.nn.losses import CrossEntropyLoss
 from hubel.nn.module import Module
 from hubel.optim.lr_scheduler import LRScheduler
 from hubel.optim.optimizers import Optimizer
+from hubel.progress import TrainingProgress
 
 if TYPE_CHECKING:
     from hubel._core import TensorLike
 
-    Data = Dataset | tuple[TensorLike, TensorLike]
+Folder = str | os.PathLike[str] | None
 
 
 class _PythonLoss(Module):
@@ -41,12 +46,30 @@ def _one_or_all(outputs: Any) -> Any:
     return (first, *rest) if rest else first
 
 
-def _samples(data: Data) -> tuple[Tensor, Tensor]:
-    if isinstance(data, Dataset):
-        data = data.inputs, data.targets
-    if not isinstance(data, tuple | list) or len(data) != 2:
-        raise TypeError(f"expected a hubel.data.Dataset or an (inputs, targets) pair, got {type(data).__name__}")
-    return _core.as_tensor(data[0]), _core.as_tensor(data[1])
+@contextmanager
+def _deferred_ctrl_c() -> Iterator[list[int]]:
+    """Notes the first Ctrl-C instead of raising at once, so that all ranks can stop after the same step."""
+    noted: list[int] = []
+    if threading.current_thread() is not threading.main_thread():
+        yield noted
+        return
+
+    def note(number: int, frame: object) -> None:
+        noted.append(number)
+        signal.signal(signal.SIGINT, previous)
+
+    previous = signal.signal(signal.SIGINT, note)
+    try:
+        yield noted
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if noted:
+        raise KeyboardInterrupt
+
+
+def _goes_on(callback: Callable[[Any], bool | None] | None, news: Any) -> bool:
+    verdict = callback(news) if callback else None
+    return verdict is None or bool(verdict)
 
 
 class Trainer:
@@ -55,6 +78,7 @@ class Trainer:
     `loss` is a module or a function of the network's output and the target; the default is cross entropy.
     8-bit (N, C, H, W) inputs go through `preprocess`, and other inputs reach the network as they are.
     A one-cycle `schedule` steps after each batch, and the others after each epoch of `fit`.
+    Under `mpiexec`, the ranks share each batch unless `distributed` is False.
     """
 
     def __init__(
@@ -67,6 +91,7 @@ class Trainer:
         augment: Augment | None = None,
         schedule: LRScheduler | None = None,
         clip_grad_norm: float | None = None,
+        distributed: bool = True,
     ) -> None:
         for given, kind in ((network, Module), (optimizer, Optimizer)):
             if not isinstance(given, kind):
@@ -79,6 +104,9 @@ class Trainer:
         self._preprocess = preprocess or Preprocess()
         loss = CrossEntropyLoss() if loss is None else loss
         self._loss = loss if isinstance(loss, Module) and loss._recipe[1] != "Module" else _PythonLoss(loss, network)
+        self._world = mpi.world() if distributed else None
+        # Later data gets the size and the labels of what was last trained on.
+        self._trained_on: Lazy | None = None
         self._core = _core.Trainer(
             network._core,
             optimizer._core,
@@ -87,6 +115,7 @@ class Trainer:
             augment or Augment(),
             schedule._core if schedule else None,
             clip_grad_norm,
+            _core.PythonCollective(self._world) if self._world else None,
         )
 
     @property
@@ -107,64 +136,107 @@ class Trainer:
             if (watch := module.__dict__.get("_watch")) and watch.sees_change():
                 module.touch()
 
+    def _together(self) -> AbstractContextManager[None]:
+        return self._world.together() if self._world else nullcontext()
+
     def step(self, inputs: TensorLike, targets: TensorLike) -> Tensor:
         """Take one update, in the network's present mode, and give the loss before it.
 
         A step that raises, as on a loss that is not finite, changes nothing. It neither reads nor sets `grad`.
         """
         self._notice_changes()
-        return self._core.step(inputs, targets)
+        if self._world is None:
+            return self._core.step(inputs, targets)
+        with self._world.together():
+            return self._core.step(inputs, targets)
 
     def fit(
         self,
-        train: Data,
-        validation: Data | None = None,
+        train: Any,
+        validation: Any = None,
         *,
         epochs: int = 1,
         batch_size: int = 32,
         shuffle: bool = True,
         balanced: bool = False,
-        checkpoint: str | os.PathLike[str] | None = None,
+        accumulate: int = 1,
+        average: float = 0,
+        keep_best: bool = False,
+        patience: int | None = None,
+        watch: str = "auto",
+        checkpoint: Folder = None,
+        checkpoint_seconds: float = 300,
+        settings: Mapping[str, object] | None = None,
+        log: Folder = None,
+        on_step: Callable[[Progress], bool | None] | None = None,
         on_epoch: Callable[[Epoch], bool | None] | None = None,
         progress: bool = True,
     ) -> list[Epoch]:
-        """Train for some epochs, and give their results. `on_epoch` may return False to stop.
+        """Train for some epochs, and give their results. `on_step` and `on_epoch` may return False to stop.
 
-        `balanced` gives each batch equally many samples of each class.
+        Data is an (inputs, targets) pair, anything with `__len__` and `__getitem__`, or an iterable of batches.
+        `balanced` gives each batch equally many samples of each class. `accumulate` takes one step for that many
+        batches. `average` is the decay of a moving average of the weights, which the network ends with.
+
+        With `keep_best`, the network ends with the weights of the epoch that was best by `watch`: "loss",
+        "accuracy" or "mean_iou". `patience` stops after that many epochs with nothing better.
 
         With a `checkpoint` folder, the run is saved there after each epoch and on Ctrl-C, and the same call
-        goes on from there, bit for bit.
+        goes on from there, bit for bit, unless it or the further `settings` differ. `log` is a folder for metrics.
         """
-        from hubel.progress import TrainingProgress
-
+        options = _core.FitOptions()
+        options.epochs, options.batch_size, options.accumulate = epochs, batch_size, accumulate
+        options.shuffle, options.balanced, options.average = bool(shuffle), bool(balanced), average
+        options.keep_best, options.patience, options.watch = bool(keep_best), patience, watch
+        options.checkpoint_seconds = checkpoint_seconds
+        options.settings = [(name, ascii(value)) for name, value in (settings or {}).items()]
+        leads = self._world is None or self._world.rank == 0
         self._notice_changes()
-        samples = _samples(train)
-        held_out = None if validation is None else _samples(validation)
-        if not self._network.training:
-            self._network.train()
         with ExitStack() as stack:
-            display = stack.enter_context(TrainingProgress(epochs, len(samples[0]))) if progress else None
+            interrupts = stack.enter_context(_deferred_ctrl_c()) if self._world else []
+            stack.enter_context(self._together())
+            train = prepared(train, self._preprocess)
+            self._trained_on = train.subset(slice(0)) if isinstance(train, Lazy) else None
+            samples = engine_data(train, stack)
+            held_out = None if validation is None else self._held_out(validation, stack)
+            if not self._network.training:
+                self._network.train()
+            steps = -(-(length_of(train) or 0) // max(accumulate, 1))
+            display = stack.enter_context(closing(TrainingProgress(epochs, steps))) if progress and leads else None
+            logs: list[MetricsLog] = []
 
-            def after_step(epoch: int, batch: int, batches: int, loss: float) -> None:
-                self._notice_changes()
+            def at_start(history: Sequence[Epoch], steps_done: int) -> None:
+                if log is not None and leads:
+                    logs.append(stack.enter_context(closing(MetricsLog(log, history))))
                 if display:
-                    display.show_step(epoch, batch, batches, loss)
+                    display.show_start(history, steps_done)
+
+            def after_step(news: Progress) -> bool:
+                if display:
+                    display.show_step(news)
+                goes_on = _goes_on(on_step, news)
+                self._notice_changes()
+                return goes_on and not interrupts
 
             def after_epoch(epoch: Epoch) -> bool:
+                for metrics in logs:
+                    metrics.add(epoch)
                 if display:
                     display.show_epoch(epoch)
-                verdict = on_epoch(epoch) if on_epoch else None
+                goes_on = _goes_on(on_epoch, epoch)
                 self._notice_changes()
-                return verdict is None or bool(verdict)
+                return goes_on and not interrupts
 
-            return self._core.fit(
-                samples, held_out, epochs, batch_size, shuffle, balanced, checkpoint or "", after_step, after_epoch
-            )
+            return self._core.fit(samples, held_out, options, checkpoint or "", at_start, after_step, after_epoch)
 
-    def evaluate(self, data: Data, batch_size: int = 100) -> Evaluation:
+    def _held_out(self, data: Any, stack: ExitStack) -> _core.Data:
+        return engine_data(prepared(data, self._preprocess, self._trained_on), stack)
+
+    def evaluate(self, data: Any, batch_size: int = 100) -> Evaluation:
         """Measure loss and accuracy in evaluation mode. This changes nothing."""
         self._notice_changes()
-        return self._core.evaluate(_samples(data), batch_size)
+        with self._together(), ExitStack() as stack:
+            return self._core.evaluate(self._held_out(data, stack), batch_size)
 
     def profile(self, inputs: TensorLike, targets: TensorLike, repeats: int = 10) -> Profile:
         """Time each kernel of a step. This changes nothing."""
@@ -172,7 +244,7 @@ class Trainer:
 
     @staticmethod
     def batches_per_epoch(samples: int, batch_size: int) -> int:
-        """How many steps `fit` takes per epoch. A last batch of one sample joins the batch before it."""
+        """How many batches `fit` makes per epoch. A last batch of one sample joins the batch before it."""
         return _core.Trainer.batches_per_epoch(samples, batch_size)
 
     def __repr__(self) -> str:

@@ -109,7 +109,10 @@ def test_predict_writes_masks_and_overwrites_nothing(tmp_path, bright):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["train", "nothing"], "neither a folder nor one of"),
+        (["train", "nothing"], "neither a file, a folder nor one of"),
+        (["train", "--model", "absent:net"], "cannot load 'absent:net'"),
+        (["train", "--model", "net_a", "--pretrained"], "net_a takes no 'pretrained'"),
+        (["compare", "--variant", "order=1"], "--variant takes a name"),
         (["train", "--pool", "min"], "unknown pooling 'min'"),
         (["reproduce", "table9"], "unknown experiment"),
         (["compare", "--model", "net_d"], "net_d is for masks"),

@@ -1,6 +1,8 @@
 """Comparisons: their fairness, statistics and resuming; the papers' tables; the plots."""
 
 import json
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,7 +13,10 @@ from test_fit import bright_halves
 
 import hubel as hb
 from hubel import experiments, nn, plots
+from hubel.cli.networks import network_maker
+from hubel.cli.output import use_hardware
 from hubel.experiments import Comparison, Recipe, Run
+from hubel.experiments.catalogue import load_task
 from hubel.experiments.papers import EXPERIMENTS
 from hubel.experiments.results import t_quantile
 
@@ -66,6 +71,38 @@ def test_an_interrupted_comparison_goes_on_where_it_stopped(tmp_path, monkeypatc
     assert (run(tmp_path), run(tmp_path), len(steps)) == (expected, expected, 4 * 12)
     run(tmp_path, Recipe(epochs=1, batch_size=65))
     assert len(steps) == 4 * 12 + 4
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: ThreadPoolExecutor(3),
+        lambda: ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), use_hardware, (2, "cpu")),
+    ],
+    ids=["threads", "processes"],
+)
+def test_an_executor_gives_the_same_runs(make, tmp_path):
+    variants = {"max": network(lambda: nn.MaxPool2d(2)), "stochastic": network(nn.StochasticPool)}
+    noisy = hb.data.Dataset(np.random.default_rng(0).integers(0, 256, (500, 3, 8, 8), np.uint8), np.arange(500) % 2)
+    expected = experiments.compare(variants, noisy, noisy, Recipe(1, 10), [0, 1], progress=False)
+    with make() as executor:
+        found = experiments.compare(variants, noisy, noisy, Recipe(1, 10), [0, 1], tmp_path, executor=executor)
+    assert [row.accuracies for row in found.rows()] == [row.accuracies for row in expected.rows()]
+    assert len(list(tmp_path.glob("runs/*.json"))) == 4
+
+
+def test_square_fields_are_square(tmp_path):
+    write_norb(tmp_path)
+    task = load_task("smallnorb", tmp_path)
+    square, dynamic = (
+        network_maker(task, "lenet_norb", task.recipe, **EXPERIMENTS["nemkov"].variants[name][0])()
+        for name in ("square 111", "dynamic 111")
+    )
+    assert ("0.templates" in square.state_dict(), "0.templates" in dynamic.state_dict()) == (False, True)
+    variants = ["--variant", "plain: order=1 fields=None", "--variant", "both:", "--jobs", 2]
+    output = hubel("compare", "smallnorb", "--data-dir", ".", *variants, "--epochs", 1, "--seeds", 1, cwd=tmp_path)
+    added = [int(line.split("|")[5].replace(",", "")) for line in output.splitlines()[2:4]]
+    assert added[0] == 0 < added[1]
 
 
 def test_statistics():

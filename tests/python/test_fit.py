@@ -185,17 +185,16 @@ def test_a_schedule_that_is_too_short_is_refused_at_the_start():
 
 
 @pytest.mark.parametrize("stop_after", [1, 4, 6])
-def test_ctrl_c_leaves_a_checkpoint_that_resumes_bit_for_bit(stop_after, tmp_path, monkeypatch):
+def test_ctrl_c_leaves_a_checkpoint_that_resumes_bit_for_bit(stop_after, tmp_path):
     whole = make_trainer()
     expected = fit(whole)
 
-    def interrupt(self, epoch, batch, batches, loss):
-        if (epoch - 1) * batches + batch == stop_after:
+    def interrupt(at):
+        if (at.epoch - 1) * at.batches + at.batch == stop_after:
             os.kill(os.getpid(), signal.SIGINT)
 
-    monkeypatch.setattr("hubel.progress.TrainingProgress.show_step", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        fit(make_trainer(), checkpoint=tmp_path / "läuft", progress=True)
+        fit(make_trainer(), checkpoint=tmp_path / "läuft", on_step=interrupt)
     resumed = make_trainer(seed=9)
     history = fit(resumed, checkpoint=tmp_path / "läuft")
     assert [epoch.loss for epoch in history] == [epoch.loss for epoch in expected]
@@ -234,3 +233,17 @@ def test_confusion_and_mean_iou(rng):
         ((labels == c) & (found == c)).sum() / (((labels == c) | (found == c)) & counted).sum() for c in range(3)
     ]
     assert result.mean_iou == pytest.approx(np.mean(overlaps))
+
+
+@pytest.mark.parametrize("accumulate", [1, 2])
+def test_a_bad_label_is_named_by_its_place_in_the_data(accumulate):
+    (data := bright_halves()).targets[41] = 5
+    with pytest.raises(ValueError, match="label 5 of sample 41 "):
+        make_trainer().fit(data, batch_size=16, accumulate=accumulate, progress=False)
+    with pytest.raises(ValueError, match="label 5 of sample 41 "):
+        make_trainer().evaluate(data, 16)
+
+
+def test_an_empty_batch_is_refused_by_the_first_layer():
+    with pytest.raises(ValueError, match=r"Conv2d '0'.*\(0, 3, 8, 8\)"):
+        make_trainer().step(np.zeros((0, 3, 8, 8)), np.zeros(0))

@@ -46,6 +46,41 @@ def test_threads_default_to_the_affinity_and_obey_the_environment():
     assert run_script(script, env=os.environ | {"HUBEL_NUM_THREADS": "3"}) == "3"
 
 
+@pytest.mark.parametrize(
+    ("files", "quota"),
+    [
+        ({"cpu.max": "150000 100000"}, 1),
+        ({"cpu.max": "max 100000"}, 1024),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 1024),
+    ],
+)
+def test_threads_default_to_a_containers_quota(files, quota, tmp_path):
+    # A preloaded `fopen` shows the child these files in place of its control group's.
+    source = f"""
+        #include <dlfcn.h>
+        #include <cstdio>
+        #include <string>
+        extern "C" FILE* fopen64(const char* path, const char* mode) {{
+          std::string name = path;
+          if (name.rfind("/sys/fs/cgroup", 0) == 0) name.replace(0, 14, "{tmp_path}");
+          return reinterpret_cast<decltype(&fopen64)>(dlsym(RTLD_NEXT, "fopen64"))(name.c_str(), mode);
+        }}
+    """
+    subprocess.run(
+        ["c++", "-xc++", "-", "-shared", "-fPIC", "-ldl", "-o", tmp_path / "mock.so"],
+        input=source,
+        text=True,
+        check=True,
+    )
+    (tmp_path / "cpu").mkdir()
+    for name, contents in files.items():
+        (tmp_path / name).write_text(contents)
+    settings = {"HUBEL_NUM_THREADS": "", "LD_PRELOAD": str(tmp_path / "mock.so")}
+    threads = run_script("import hubel; print(hubel.get_num_threads())", env=os.environ | settings)
+    assert int(threads) == min(quota, len(os.sched_getaffinity(0)))
+
+
 def test_idle_workers_sleep():
     script = f"""
         import os, pathlib, time, hubel as hb

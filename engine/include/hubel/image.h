@@ -38,6 +38,8 @@ struct HUBEL_API Preprocess {
 
   /// The images as one (N, channels, H, W) tensor. They must come out equally large.
   Tensor operator()(const std::vector<ImageView>& images, std::int64_t channels) const;
+  /// The first half of that for one image: still 8-bit, in shape (H, W, channels).
+  Tensor fit(const ImageView& image, std::int64_t channels) const;
   /// Throws if a setting is out of range, or does not fit this many channels (0 for any).
   void check(std::int64_t channels = 0) const;
   std::string to_string() const;

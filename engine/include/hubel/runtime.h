@@ -24,6 +24,8 @@ struct RandomState {
 HUBEL_API void manual_seed(std::uint64_t seed);
 HUBEL_API RandomState get_rng_state();
 HUBEL_API void set_rng_state(RandomState state);
+/// Gives this thread a state of its own, so that runs on several threads each repeat; or the shared one again.
+HUBEL_API void set_rng_private(bool own);
 
 /// The kernel builds that this CPU can run, fastest first: "avx512", "avx2", "baseline".
 HUBEL_API std::vector<std::string> instruction_sets();
@@ -39,6 +41,8 @@ HUBEL_API std::string get_conv_algorithm();
 /// Throws unless "cpu", "cuda" or "cuda:N" can be used, with the cause and the remedy. A process uses
 /// one GPU: the first one that it names.
 HUBEL_API void require_device(const std::string& name);
+/// Makes a plain "cuda" open this GPU, counted round those that there are. The default is 0.
+HUBEL_API void prefer_gpu(int number);
 /// Where this thread makes new layers, and the tensors of `zeros`, `rand` and the like. It starts as
 /// "cpu". Inside a module's `forward`, it is that module's device.
 HUBEL_API void set_default_device(const std::string& name);

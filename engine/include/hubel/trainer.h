@@ -3,37 +3,15 @@
 #include <functional>
 #include <optional>
 
+#include "hubel/collective.h"
+#include "hubel/data.h"
 #include "hubel/image.h"
 #include "hubel/losses.h"
 #include "hubel/profile.h"
 #include "hubel/schedules.h"
+#include "hubel/scores.h"
 
 namespace hubel {
-
-/// Samples in memory, along the first axis of both tensors. 8-bit (N, C, H, W) inputs are images,
-/// which the trainer preprocesses; any other inputs reach the network as they are.
-struct Dataset {
-  Tensor inputs, targets;
-};
-
-/// Random changes to training images. Targets with the images' height and width move with them.
-struct HUBEL_API Augment {
-  /// Pads with this many zero pixels, and crops to the old size at a random place.
-  std::int64_t padding = 0;
-  /// Mirrors half of the images, left to right.
-  bool flip = false;
-  /// A random resized crop: the range of its share of the image's area, and of the factor by which
-  /// it is wider than the image's own shape.
-  std::pair<double, double> scale{1, 1}, ratio{1, 1};
-  /// Turns by up to this many degrees, and magnifies or shrinks by up to this share.
-  double rotation = 0, zoom = 0;
-  /// Adds up to this share of 255 to each channel, or takes it away.
-  double colour = 0;
-  /// Fills what comes into view with the image's edge instead of zeros.
-  bool repeat_edge = false;
-
-  std::string to_string() const;
-};
 
 struct TrainerOptions {
   Preprocess preprocess;
@@ -42,17 +20,9 @@ struct TrainerOptions {
   optim::LRScheduler* schedule = nullptr;
   /// Limits the joint L2 norm of the gradients.
   std::optional<double> clip_grad_norm;
-};
-
-struct Evaluation {
-  /// As if all samples were one batch.
-  double loss = 0;
-  /// The share of samples or pixels whose label is the largest output, if the targets are labels.
-  std::optional<double> accuracy;
-  /// Intersection over union, averaged over the classes that are a label or a prediction anywhere.
-  std::optional<double> mean_iou = {};
-  /// Counts in shape (label, prediction), for up to 2048 classes. An `Epoch` does not keep it.
-  Tensor confusion = {};
+  /// Makes the trainer one rank of a data-parallel run, and must outlive it. Every rank makes the same
+  /// calls with the same data, starts from rank 0's state, and computes its share of each batch.
+  Collective* collective = nullptr;
 };
 
 struct Epoch {
@@ -66,15 +36,18 @@ struct Epoch {
 };
 
 struct Progress {
-  /// The epoch counts from 1, and `batch` is how many of its batches are done.
+  /// The epoch counts from 1, and `batch` is how many of its steps are done. `batches` is 0 for a
+  /// stream that makes its own.
   std::int64_t epoch = 0, batch = 0, batches = 0;
   /// Over the epoch so far. A GPU may be up to two steps behind.
   double loss = 0;
+  /// In this step, on all ranks together.
+  std::int64_t samples = 0;
 };
 
 struct FitOptions {
   std::int64_t epochs = 1, batch_size = 32;
-  std::optional<Dataset> validation;
+  std::optional<Data> validation;
   bool shuffle = true;
   /// A folder, or empty. The run is saved there after each epoch and when it is interrupted, and
   /// goes on from what it finds there, bit for bit.
@@ -84,6 +57,25 @@ struct FitOptions {
   /// Called after each step and each epoch. Returning false, or throwing, interrupts the run.
   std::function<bool(const Progress&)> on_step;
   std::function<bool(const Epoch&)> on_epoch;
+  /// Called first, with the epochs that a checkpoint holds and the steps that it is into the next.
+  std::function<void(const std::vector<Epoch>&, std::int64_t steps)> on_start = {};
+
+  /// Takes one step for this many batches, as for one batch that much larger.
+  std::int64_t accumulate = 1;
+  /// Above 0, the decay of a moving average of the weights. Validation measures the average, and the
+  /// network ends with it.
+  double average = 0;
+  /// Whether the network ends with the weights of the best epoch.
+  bool keep_best = false;
+  /// Stops after this many epochs that are no better than the best.
+  std::optional<std::int64_t> patience = {};
+  /// What is best on the validation data: "loss", "accuracy", "mean_iou", or "auto" for the
+  /// accuracy if there is one. The lower loss breaks a tie.
+  std::string watch = "auto";
+  /// A long epoch is also saved this often.
+  double checkpoint_seconds = 300;
+  /// Further (name, value) pairs in which a checkpoint must agree with this run.
+  std::vector<std::pair<std::string, std::string>> settings = {};
 };
 
 /// Trains a network by plans: forward pass, loss and gradients compiled into fused kernels. It
@@ -103,13 +95,13 @@ class HUBEL_API Trainer {
   Tensor step(const Tensor& inputs, const Tensor& targets);
   /// Puts the network in training mode unless it is, and gives the finished epochs. A last batch
   /// of one sample joins the batch before it.
-  std::vector<Epoch> fit(const Dataset& train, const FitOptions& options);
+  std::vector<Epoch> fit(const Data& train, const FitOptions& options);
   /// Measures in evaluation mode, and changes nothing.
-  Evaluation evaluate(const Dataset& data, std::int64_t batch_size = 100);
+  Evaluation evaluate(const Data& data, std::int64_t batch_size = 100);
   /// Times each kernel of a step, and changes nothing.
   Profile profile(const Tensor& inputs, const Tensor& targets, int repeats = 10);
 
-  /// How many steps `fit` takes per epoch.
+  /// How many batches `fit` makes per epoch.
   static std::int64_t batches_per_epoch(std::int64_t samples, std::int64_t batch_size);
 
  private:

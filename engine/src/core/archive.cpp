@@ -12,7 +12,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr std::uint32_t format_version = 1;
 constexpr std::array<char, 8> magic{'\x89', 'H', 'U', 'B', 'E', 'L', '\r', '\n'};
 
 struct Header {
@@ -21,6 +20,7 @@ struct Header {
   std::uint64_t payload_bytes, checksum;
 };
 
+std::uint32_t format_version(FileKind kind) { return kind == FileKind::Model ? 1 : 2; }
 const char* noun(FileKind kind) { return kind == FileKind::Model ? "model" : "checkpoint"; }
 
 Header checked_header(std::string_view head, std::uint64_t length, FileKind kind, const std::string& name) {
@@ -29,11 +29,11 @@ Header checked_header(std::string_view head, std::uint64_t length, FileKind kind
   require(head.size() >= sizeof(Header), name, "the file is cut short");
   Header header{};
   std::memcpy(&header, head.data(), sizeof header);
-  require(header.version <= format_version, name, "the file has format version ", header.version,
-          ", but this Hubel reads up to version ", format_version, "; upgrade Hubel");
   const auto other = kind == FileKind::Model ? FileKind::Checkpoint : FileKind::Model;
   require(header.kind != static_cast<std::uint32_t>(other), name, "this is a ", noun(other), " file, not a ",
           noun(kind));
+  require(header.version <= format_version(kind), name, "the file has format version ", header.version,
+          ", but this Hubel reads up to version ", format_version(kind), "; upgrade Hubel");
   require(header.version > 0 && header.kind == static_cast<std::uint32_t>(kind), name, "the file's header is damaged");
   require(header.payload_bytes == length - sizeof header, name, "the file is ",
           header.payload_bytes > length - sizeof header ? "cut short" : "damaged", ": it has ", length,
@@ -70,17 +70,26 @@ std::uint32_t crc32(std::string_view bytes, std::uint32_t before) {
   return ~remainder;
 }
 
+std::uint32_t checksum_of(const std::vector<Tensor>& tensors) {
+  std::uint32_t checksum = 0;
+  for (const Tensor& x : tensors)
+    checksum = crc32({data_of<char>(snapshot(x, Device::Cpu)), static_cast<size_t>(type_of(x).bytes())}, checksum);
+  return checksum;
+}
+
 std::string read_archive(const std::string& path, FileKind kind) {
   return system::read_file(path, sizeof(Header), [&](std::string_view head, std::uint64_t length) {
     checked_header(head, length, kind, path);
   });
 }
 
-Archive::Archive(FileKind kind) : reading_(false), kind_(kind), written_(sizeof(Header), '\0') {}
+Archive::Archive(FileKind kind)
+    : reading_(false), kind_(kind), version_(format_version(kind)), written_(sizeof(Header), '\0') {}
 
 Archive::Archive(std::string_view file, FileKind kind, std::string name)
     : reading_(true), kind_(kind), name_(std::move(name)) {
   const Header header = checked_header(file, file.size(), kind, name_);
+  version_ = header.version;
   unread_ = file.substr(sizeof header);
   check(crc32(unread_) == header.checksum, "its checksum does not match");
 }
@@ -89,7 +98,7 @@ std::string Archive::finish() {
   check(unread_.empty(), "it has bytes past its end");
   if (reading_) return {};
   const std::string_view payload = std::string_view(written_).substr(sizeof(Header));
-  const Header header{magic, format_version, static_cast<std::uint32_t>(kind_), payload.size(), crc32(payload)};
+  const Header header{magic, version_, static_cast<std::uint32_t>(kind_), payload.size(), crc32(payload)};
   std::memcpy(written_.data(), &header, sizeof header);
   return std::move(written_);
 }

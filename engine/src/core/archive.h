@@ -16,6 +16,7 @@ namespace hubel {
 enum class FileKind : std::uint8_t { Model = 1, Checkpoint = 2 };
 
 std::uint32_t crc32(std::string_view bytes, std::uint32_t before = 0);
+std::uint32_t checksum_of(const std::vector<Tensor>& tensors);
 
 /// Reads a file, once its header has shown it to be of this kind and length.
 std::string read_archive(const std::string& path, FileKind kind);
@@ -28,6 +29,7 @@ class Archive {
   Archive(std::string_view file, FileKind kind, std::string name);
 
   bool reading() const { return reading_; }
+  std::uint32_t version() const { return version_; }
   /// Gives the whole file after writing, and requires that nothing is left after reading.
   std::string finish();
 
@@ -83,6 +85,7 @@ class Archive {
 
   bool reading_;
   FileKind kind_;
+  std::uint32_t version_ = 0;
   std::string name_, written_;
   std::string_view unread_;
 };

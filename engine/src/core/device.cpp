@@ -13,6 +13,7 @@ namespace {
 
 thread_local Device chosen = Device::Cpu;
 std::atomic<bool> opened{false};
+std::atomic<int> preferred_gpu{0};
 
 }  // namespace
 
@@ -24,7 +25,7 @@ Device open_device(std::string_view name) {
   const char* const end = name.data() + name.size();
   const bool numbered = name.starts_with("cuda:") && std::from_chars(name.data() + 5, end, index).ptr == end;
   require(name == "cuda" || (numbered && index >= 0), "device", "expected 'cpu', 'cuda' or 'cuda:N', got '", name, "'");
-  open_cuda(index);
+  open_cuda(index, preferred_gpu);
   opened = true;
   return Device::Cuda;
 }
@@ -44,6 +45,12 @@ void copy_bytes(void* to, Device to_device, const void* from, Device from_device
 }
 
 void require_device(const std::string& name) { open_device(name); }
+
+void prefer_gpu(int number) {
+  require(number >= 0, "prefer_gpu", "GPUs count from 0, got ", number);
+  preferred_gpu = number;
+}
+
 void set_default_device(const std::string& name) { chosen = open_device(name); }
 std::string get_default_device() { return device_name(chosen); }
 

@@ -3,6 +3,7 @@
 // Where a tensor's memory lies, and copies between such places.
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -42,10 +43,15 @@ class DeviceMemory {
   virtual void download(void* to, const void* from, std::int64_t bytes) = 0;
   virtual void copy(void* to, const void* from, std::int64_t bytes) = 0;
   virtual void wait() = 0;
+  /// Calls `work(stream)` with this GPU current. What it queues on that second stream follows all work
+  /// so far, and runs beside what comes later.
+  virtual void branch(const std::function<void(void*)>& work) = 0;
+  /// Makes later work follow all that is on the second stream.
+  virtual void join() = 0;
 };
 
-/// The CUDA back end defines these. A process uses one GPU; -1 stands for that one, or the first.
-void open_cuda(int index);
+/// The CUDA back end defines these. A process uses one GPU; -1 stands for that one, or the preferred one.
+void open_cuda(int index, int preferred);
 DeviceMemory& cuda_memory();
 /// The GPU and the libraries in use, as lines.
 std::string describe_cuda();

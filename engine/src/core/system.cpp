@@ -10,7 +10,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <charconv>
 #include <climits>
+#include <csignal>
 #include <fstream>
 #include <thread>
 
@@ -18,6 +20,8 @@
 
 namespace hubel::system {
 namespace {
+
+constexpr std::string_view aside_prefix = ".hubel-";
 
 namespace fs = std::filesystem;
 
@@ -178,7 +182,7 @@ void write_file_atomically(const fs::path& path, std::string_view bytes) {
   fs::path aside;
   int number = -1;
   do {
-    aside = target.parent_path() / text(".hubel-", getpid(), "-", serial++, ".tmp");
+    aside = target.parent_path() / text(aside_prefix, getpid(), "-", serial++, ".tmp");
     number = open(aside.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   } while (number < 0 && errno == EEXIST);
   const Descriptor file(number);
@@ -192,6 +196,17 @@ void write_file_atomically(const fs::path& path, std::string_view bytes) {
   }
   const Descriptor folder(open(target.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (folder >= 0) fsync(folder);
+}
+
+void remove_abandoned_files(const fs::path& folder) {
+  std::error_code problem;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, problem)) {
+    const std::string name = entry.path().filename().string();
+    if (!name.starts_with(aside_prefix) || !name.ends_with(".tmp")) continue;
+    pid_t writer = 0;
+    std::from_chars(name.data() + aside_prefix.size(), name.data() + name.size(), writer);
+    if (writer > 0 && kill(writer, 0) != 0 && errno == ESRCH) fs::remove(entry.path(), problem);
+  }
 }
 
 }  // namespace hubel::system

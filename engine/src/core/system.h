@@ -48,5 +48,7 @@ std::string read_file(const std::filesystem::path& path, std::size_t head_bytes,
                       const std::function<void(std::string_view head, std::uint64_t length)>& check);
 /// Writes aside, syncs and renames, so that `path` is at all times the old file or the new one.
 void write_file_atomically(const std::filesystem::path& path, std::string_view bytes);
+/// Deletes what killed processes had written aside in a folder.
+void remove_abandoned_files(const std::filesystem::path& folder);
 
 }  // namespace hubel::system

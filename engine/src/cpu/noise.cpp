@@ -7,8 +7,8 @@
 namespace hubel::cpu {
 
 KernelPointer prepare_random_key(const Job& job) {
-  return simple_kernel([key = job.anchor->outputs[0]](Buffers buffers, void*) {
-    *buffer<std::uint64_t>(buffers, key) = RandomKey::draw().bits();
+  return simple_kernel([key = job.anchor->outputs[0], rows = job.anchor->ints[0]](Buffers buffers, void*) {
+    *buffer<std::uint64_t>(buffers, key) = RandomKey::draw_for(rows).bits();
   });
 }
 

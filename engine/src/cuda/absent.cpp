@@ -13,7 +13,7 @@ namespace {
 
 }  // namespace
 
-void open_cuda(int /*index*/) { refuse(); }
+void open_cuda(int /*index*/, int /*preferred*/) { refuse(); }
 DeviceMemory& cuda_memory() { refuse(); }
 std::string describe_cuda() { refuse(); }
 const Backend& cuda_backend() { refuse(); }

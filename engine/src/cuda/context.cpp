@@ -45,7 +45,8 @@ class Context final : public DeviceMemory {
     check(cudaGetDeviceProperties(&properties, index), "asking for the GPU's properties");
     if (properties.major * 10 + properties.minor < 75)
       refuse(text(properties.name, " is too old; CUDA 13 needs compute capability 7.5 (Turing) or later"));
-    check(cudaStreamCreateWithFlags(&queue, cudaStreamNonBlocking), "making a stream");
+    for (cudaStream_t* made : {&queue, &second_})
+      check(cudaStreamCreateWithFlags(made, cudaStreamNonBlocking), "making a stream");
     // A pool of our own leaves the host program's default one as it is.
     cudaMemPoolProps kind{};
     kind.allocType = cudaMemAllocationTypePinned;
@@ -135,6 +136,24 @@ class Context final : public DeviceMemory {
     check(cudaStreamSynchronize(queue), "waiting for the GPU");
   }
 
+  void branch(const std::function<void(void*)>& work) override {
+    int previous = 0;
+    {
+      const Session session;
+      crossing_.order(queue, second_);
+    }
+    // Outside a session: `work` may need a lock whose holder is waiting for the GPU's.
+    check(cudaGetDevice(&previous), "choosing the GPU");
+    check(cudaSetDevice(index), "choosing the GPU");
+    work(second_);
+    if (previous != index && previous != 0) cudaSetDevice(previous);
+  }
+
+  void join() override {
+    const Session session;
+    crossing_.order(second_, queue);
+  }
+
   const int index;
   cudaDeviceProp properties{};
   cudaStream_t queue = nullptr;
@@ -144,6 +163,8 @@ class Context final : public DeviceMemory {
   static constexpr Index segments = 8;
   static constexpr Index segment_bytes = 4 << 20;
 
+  cudaStream_t second_ = nullptr;
+  Event crossing_;
   cudaMemPool_t pool_ = nullptr;
   Pinned ring_{segments * segment_bytes};
   std::array<Event, segments> read_;
@@ -211,6 +232,11 @@ Event::~Event() {
 void Event::record() const { check(cudaEventRecord(event_, stream()), "recording an event"); }
 void Event::wait() const { check(cudaEventSynchronize(event_), "waiting for the GPU"); }
 
+void Event::order(cudaStream_t earlier, cudaStream_t later) const {
+  check(cudaEventRecord(event_, earlier), "recording an event");
+  check(cudaStreamWaitEvent(later, event_, 0), "ordering two streams");
+}
+
 float Event::milliseconds_since(const Event& start) const {
   float elapsed = 0;
   check(cudaEventElapsedTime(&elapsed, start.event_, event_), "timing");
@@ -230,7 +256,7 @@ Pinned::~Pinned() {
 
 namespace hubel {
 
-void open_cuda(int index) {
+void open_cuda(int index, int preferred) {
   using namespace cuda;
   require_usable();
   if (opened == nullptr) {
@@ -239,8 +265,9 @@ void open_cuda(int index) {
     if (index >= count) refuse(text("there is no cuda:", index, "; the driver shows ", count, " GPUs"));
     if (opened == nullptr) {
       system::on_fork(nullptr, nullptr, [] { forked = true; });
-      check(cudaSetDevice(std::max(index, 0)), "choosing the GPU");
-      opened = new Context(std::max(index, 0));
+      const int chosen = index >= 0 ? index : preferred % count;
+      check(cudaSetDevice(chosen), "choosing the GPU");
+      opened = new Context(chosen);
     }
   }
   if (index >= 0 && index != context().index)

@@ -51,6 +51,8 @@ class Event {
   void record() const;
   /// Returns at once if it was never recorded.
   void wait() const;
+  /// Makes what `later` gets from now on follow what `earlier` has.
+  void order(cudaStream_t earlier, cudaStream_t later) const;
   float milliseconds_since(const Event& start) const;
 
  private:

@@ -19,9 +19,8 @@ struct Cublas {
   cublasHandle_t handle = nullptr;
 
   void check(cublasStatus_t status) const {
-    if (status == CUBLAS_STATUS_SUCCESS) return;
-    throw Error(status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorKind::Memory : ErrorKind::Device,
-                text("cuBLAS: ", cublasGetStatusString(status), "; Hubel's own kernels run with the libraries 'off'"));
+    if (status != CUBLAS_STATUS_SUCCESS)
+      library.refuse(cublasGetStatusString(status), status == CUBLAS_STATUS_ALLOC_FAILED);
   }
 };
 

@@ -30,9 +30,8 @@ struct Cudnn {
   cudnnHandle_t handle = nullptr;
 
   void check(cudnnStatus_t status) const {
-    if (status == CUDNN_STATUS_SUCCESS) return;
-    throw Error(ErrorKind::Device,
-                text("cuDNN: ", cudnnGetErrorString(status), "; Hubel's own kernels run with the libraries 'off'"));
+    if (status != CUDNN_STATUS_SUCCESS)
+      library.refuse(cudnnGetErrorString(status), status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
   }
 };
 

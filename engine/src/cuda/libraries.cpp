@@ -25,6 +25,11 @@ std::string Library::describe(const std::string& version) const {
   return text(name_, ": ", version, cuda_libraries() == CudaLibraries::Off ? ", switched off" : ", in use");
 }
 
+void Library::refuse(const char* status, bool out_of_memory) const {
+  throw Error(out_of_memory ? ErrorKind::Memory : ErrorKind::Device,
+              text(name_, ": ", status, "; Hubel's own kernels run with the libraries 'off'"));
+}
+
 void* Library::symbol(const char* name) const {
   void* const address = is_open() ? system::find_symbol(handle_, name) : nullptr;
   if (is_open() && address == nullptr)

@@ -32,6 +32,7 @@ class Library {
   bool is_open() const { return handle_ != nullptr; }
   /// Which kernels are in use, given the open library's version.
   std::string describe(const std::string& version) const;
+  [[noreturn]] void refuse(const char* status, bool out_of_memory) const;
   /// Null if the library is missing.
   void* symbol(const char* name) const;
 

@@ -28,8 +28,8 @@ struct Draw {
 }  // namespace
 
 KernelPointer prepare_random_key(const Job& job) {
-  return simple_kernel([key = job.anchor->outputs[0]](Buffers buffers, void*) {
-    const std::uint64_t bits = RandomKey::draw().bits();
+  return simple_kernel([key = job.anchor->outputs[0], rows = job.anchor->ints[0]](Buffers buffers, void*) {
+    const std::uint64_t bits = RandomKey::draw_for(rows).bits();
     cuda_memory().upload(buffers[key], &bits, sizeof bits);
   });
 }

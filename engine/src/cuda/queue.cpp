@@ -5,6 +5,7 @@
 #include <deque>
 #include <list>
 #include <memory>
+#include <tuple>
 
 #include "cuda/commit.h"
 #include "cuda/kernels.h"
@@ -66,9 +67,11 @@ class CudaQueue final : public Queue {
   size_t lead() const override { return Reports::most - 1; }
 
  private:
-  /// A plan's last run. A graph holds its addresses, and is worth recording once those repeat.
+  /// A plan, and the first and the number of its tasks that run together.
+  using Stretch = std::tuple<std::uint64_t, const Task*, size_t>;
+  /// A stretch's last run. A graph holds its addresses, and is worth recording once those repeat.
   struct Known {
-    std::uint64_t plan;
+    Stretch stretch;
     std::vector<const void*> addresses = {};
     std::unique_ptr<Recording> recording = {};
   };
@@ -98,9 +101,10 @@ class CudaQueue final : public Queue {
 
   Known* repeated(const Work& work, bool commits) {
     if (work.tasks.empty()) return nullptr;
-    const auto found = std::ranges::find(known_, work.plan, &Known::plan);
+    const Stretch stretch{work.plan, work.tasks.data(), work.tasks.size()};
+    const auto found = std::ranges::find(known_, stretch, &Known::stretch);
     if (found == known_.end()) {
-      known_.push_front({work.plan});
+      known_.push_front({stretch});
       if (known_.size() > most_recordings) known_.pop_back();
     } else {
       known_.splice(known_.begin(), known_, found);
@@ -110,7 +114,7 @@ class CudaQueue final : public Queue {
     addresses_.push_back(commits ? reports_->committer.table() : nullptr);
     Known& known = known_.front();
     if (known.addresses == addresses_) return &known;
-    known = {work.plan, addresses_};
+    known = {stretch, addresses_};
     return nullptr;
   }
 
@@ -132,7 +136,7 @@ class CudaQueue final : public Queue {
     for (size_t i = 1; i < marks.size(); ++i) milliseconds.push_back(marks[i].milliseconds_since(marks[i - 1]));
   }
 
-  static constexpr size_t most_recordings = 8;
+  static constexpr size_t most_recordings = 32;
   std::unique_ptr<Reports> reports_;
   std::list<Known> known_;
   std::vector<const void*> addresses_;

@@ -20,6 +20,6 @@ std::string describe(const Fault& f) {
 }  // namespace
 
 // Not `fail`: the running module's name is unknown on a worker thread, and after a GPU's queue.
-void throw_fault(const Fault& fault) { throw Error(ErrorKind::Value, describe(fault)); }
+void throw_fault(const Fault& fault) { throw FaultError(describe(fault), fault); }
 
 }  // namespace hubel

@@ -2,6 +2,7 @@
 
 // Faults in a tensor's values, which only a kernel can see.
 
+#include "hubel/error.h"
 #include "ops/elements.h"
 
 namespace hubel {
@@ -24,6 +25,11 @@ HUBEL_SHARED Fault label_fault(T label, Index classes, Index sample) {
 HUBEL_SHARED inline Fault index_fault(Fault::Kind kind, Index index, Index count) {
   return {kind, false, index, 0, count};
 }
+
+struct FaultError : Error {
+  FaultError(const std::string& words, const Fault& found) : Error(ErrorKind::Value, words), fault(found) {}
+  Fault fault;
+};
 
 [[noreturn]] void throw_fault(const Fault& fault);
 

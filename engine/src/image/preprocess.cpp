@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "core/settings.h"
 #include "core/tensor_impl.h"
 #include "image/pixels.h"
 
@@ -157,6 +158,16 @@ Tensor Preprocess::operator()(const std::vector<ImageView>& images, Index channe
     }
   });
   return result;
+}
+
+Tensor Preprocess::fit(const ImageView& image, Index channels) const {
+  check();
+  check_image(image, channels);
+  // Loaders call this from threads of their own, which must leave the pool to the network.
+  const OneThread alone(true);
+  Pixels storage;
+  const ImageView fitted = fit_image(image, *this, channels, storage);
+  return tensor(fitted.pixels, DType::UInt8, {fitted.height, fitted.width, channels});
 }
 
 std::string Preprocess::to_string() const {

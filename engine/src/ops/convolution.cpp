@@ -126,7 +126,7 @@ Tensors checked_fields(const Call& call, const Dims& result) {
   call.check_shape(Assignment, "an assignment", {result[2], result[3]});
   call.check(call.reals[0] >= 0 && call.reals[0] <= 1, "the rate of dynamic fields must be from 0 to 1, got ",
              call.reals[0]);
-  return {indices(Templates), call.has(Assignment) ? indices(Assignment) : draw_key()};
+  return {indices(Templates), call.has(Assignment) ? indices(Assignment) : draw_key(result[0])};
 }
 
 /// The squares are more input channels, so one convolution serves both orders.

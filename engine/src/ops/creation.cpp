@@ -18,7 +18,7 @@ constexpr Op size_op{.name = "size", .arity = {.inputs = 0, .ints = 1}, .expand 
 
 // Drawing the key is an operation of its own, so that a plan draws in the order that eager code does.
 Types key_shape(const Call& /*call*/) { return {{DType::Int64, {}}}; }
-constexpr Op key_op{.name = "random_key", .arity = {.inputs = 0}, .shape = key_shape, .draws = true};
+constexpr Op key_op{.name = "random_key", .arity = {.inputs = 0, .ints = 1}, .shape = key_shape, .draws = true};
 
 Types noise_shape(const Call& call) { return {{DType::Float32, Dims(call.ints.begin() + 1, call.ints.end())}}; }
 constexpr Op noise_op{.name = "noise", .arity = {.ints = any_count, .reals = 1}, .shape = noise_shape};
@@ -26,7 +26,7 @@ constexpr Op noise_op{.name = "noise", .arity = {.ints = any_count, .reals = 1},
 Tensor noise(Noise kind, const Dims& dims, double probability = 0) {
   Shape ints = to_shape(dims);
   ints.insert(ints.begin(), static_cast<int>(kind));
-  return run(noise_op, {draw_key()}, ints, {probability});
+  return run(noise_op, {draw_key(dims.empty() ? 0 : dims[0])}, ints, {probability});
 }
 
 template <Noise kind>
@@ -50,7 +50,7 @@ constexpr Op dropout_op{.name = "dropout", .arity = {.reals = 1}, .expand = expa
 
 OpList creation_ops() { return {&full_op, &size_op, &rand_op, &randn_op, &dropout_op}; }
 
-Tensor draw_key() { return run(key_op, {}); }
+Tensor draw_key(Index rows) { return run(key_op, {}, {rows}); }
 
 Operand::Operand(Size value) : tensor(run(size_op, {}, {value})) {}
 

@@ -90,6 +90,8 @@ void Plan::lay_out_memory() {
     }
   }
   for (const ValueId value : results_of(graph_)) use(value, step_count);
+  for (const ValueId value : graph_.outputs)
+    tasks_for_.push_back(lifetime_of[owner[value]] < 0 ? 0 : lifetimes[lifetime_of[owner[value]]].first + 1);
   // It also runs kernels side by side unless they share memory, which is not worth saving on small values.
   constexpr Index small_bytes = 64 << 10;
   for (Lifetime& lifetime : lifetimes) {
@@ -148,6 +150,12 @@ void Plan::bind(std::span<const Tensor> inputs, Workspace& workspace,
 
 void Plan::run(Workspace& workspace, const Commit* commit, std::vector<double>* milliseconds) const {
   workspace.queue->run({id_, tasks_, workspace.buffers, workspace.arena.data()}, commit, milliseconds);
+}
+
+void Plan::run(Workspace& workspace, Range tasks) const {
+  workspace.queue->run(
+      {id_, std::span(tasks_).subspan(tasks.begin, tasks.size()), workspace.buffers, workspace.arena.data()}, nullptr,
+      nullptr);
 }
 
 void Plan::run_at(std::span<void* const> addresses, std::byte* arena, std::vector<double>* milliseconds) const {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include "core/threads.h"
 #include "graph/backend.h"
 #include "hubel/profile.h"
 
@@ -33,6 +34,13 @@ class Plan {
             std::vector<Commit::Statistic>* statistics = nullptr) const;
   /// As `Queue::run`.
   void run(Workspace& workspace, const Commit* commit = nullptr, std::vector<double>* milliseconds = nullptr) const;
+  /// Runs some of the tasks, which must come in order.
+  void run(Workspace& workspace, Range tasks) const;
+  Index task_count() const { return std::ssize(tasks_); }
+  /// How many tasks must have run for an output to be complete.
+  Index tasks_for(size_t output) const { return tasks_for_[output]; }
+  /// The outside tensors that a run computes new values for.
+  const auto& updates() const { return graph_.updates; }
 
   /// Where an output lies on the device, until the workspace is bound again.
   const float* output_address(const Workspace& workspace, size_t output) const;
@@ -59,6 +67,7 @@ class Plan {
   Graph graph_;
   std::uint64_t id_;
   std::vector<Task> tasks_;
+  Dims tasks_for_;
   /// (value, offset) in the arena, and (value, the value whose memory it shares).
   std::vector<std::pair<ValueId, Index>> placed_;
   std::vector<std::pair<ValueId, ValueId>> aliases_;

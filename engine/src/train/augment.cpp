@@ -28,10 +28,11 @@ std::string Augment::to_string() const {
     if (range != unchanged) words += text(", ", name, "=(", range.first, ", ", range.second, ")");
   }
   for (const auto& [name, amount] :
-       {std::pair("rotation", rotation), std::pair("zoom", zoom), std::pair("colour", colour)}) {
+       {std::pair("rotation", rotation), std::pair("zoom", zoom), std::pair("colour", colour),
+        std::pair("cutout", static_cast<double>(cutout)), std::pair("mixup", mixup)}) {
     if (amount != 0) words += text(", ", name, "=", amount);
   }
-  return words + (repeat_edge ? ", repeat_edge=True)" : ")");
+  return text(words, repeat_edge ? ", repeat_edge=True" : "", alternate ? ", alternate=True" : "", ")");
 }
 
 void check_augment(const Augment& a) {
@@ -44,9 +45,12 @@ void check_augment(const Augment& a) {
   require(a.zoom >= 0 && a.zoom <= 0.9, "Augment", "zoom must be from 0 to 0.9, got ", a.zoom);
   require(a.colour >= 0 && a.colour <= 1, "Augment", "colour is a share of the pixels' range, from 0 to 1; got ",
           a.colour);
+  require(a.cutout >= 0 && a.cutout <= 1 << 16, "Augment", "cutout must be from 0 to 65536, got ", a.cutout);
+  require(a.mixup >= 0 && a.mixup <= 8, "Augment", "mixup must be from 0 to 8, got ", a.mixup);
+  require(a.flip || !a.alternate, "Augment", "alternate needs flip");
 }
 
-bool changes_anything(const Augment& a) {
+bool varies_pixels(const Augment& a) {
   return a.padding > 0 || a.flip || a.scale != unchanged || a.ratio != unchanged || a.rotation > 0 || a.zoom > 0 ||
          a.colour > 0;
 }
@@ -77,6 +81,21 @@ Variation draw_variation(const Augment& augment, RandomKey key, Index sample, In
 
 int draw_tint(const Augment& augment, RandomKey key, Index channel) {
   return static_cast<int>(std::lround(255 * between(key[3][channel], -augment.colour, augment.colour)));
+}
+
+std::pair<Index, Index> draw_cutout(const Augment& augment, RandomKey key, Index height, Index width) {
+  require(augment.cutout < std::max(height, width) && augment.cutout <= std::min(height, width), "Augment",
+          "a cutout of ", augment.cutout, " is too large for images of ", Dims{height, width});
+  return {key[10].below(height - augment.cutout + 1), key[11].below(width - augment.cutout + 1)};
+}
+
+// Jöhnk's method, in logarithms so that a small parameter does not underflow.
+double draw_mixing_share(const Augment& augment, RandomKey key) {
+  for (std::uint64_t attempt = 0;; attempt += 2) {
+    const double a = std::log1p(-key[attempt].uniform()) / augment.mixup;
+    const double b = std::log1p(-key[attempt + 1].uniform()) / augment.mixup;
+    if (std::exp(a) + std::exp(b) <= 1) return 1 / (1 + std::exp(b - a));
+  }
 }
 
 }  // namespace hubel

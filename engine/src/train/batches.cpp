@@ -1,13 +1,13 @@
 #include "train/batches.h"
 
 #include <cstring>
-#include <map>
-#include <numeric>
+#include <ranges>
 
 #include "core/copy.h"
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "graph/backend.h"
+#include "hubel/ops.h"
 #include "train/augment.h"
 
 namespace hubel {
@@ -17,6 +17,7 @@ bool holds_images(const Tensor& x) { return x.ndim() == 4 && x.dtype() == DType:
 
 /// Some samples, on the device where they all lie.
 Tensor gather(const Tensor& all, std::span<const Index> samples) {
+  if (std::ranges::equal(samples, std::views::iota(Index{0}, dims_of(all)[0]))) return all;
   return take_samples(all, portable(tensor(samples.data(), DType::Int64, {samples.size()})));
 }
 
@@ -102,53 +103,22 @@ Index sample_count(const Dataset& data, Index least) {
   return inputs[0];
 }
 
-Dims sample_order(Index count, std::optional<RandomKey> key) {
-  Dims order(count);
-  std::iota(order.begin(), order.end(), 0);
-  for (Index i = count - 1; key && i > 0; --i) std::swap(order[i], order[(*key)[i].below(i + 1)]);
-  return order;
-}
-
-Dims balanced_order(const Tensor& labels, RandomKey key) {
-  require(labels.ndim() == 1 && labels.dtype() != DType::Float32, "Trainer",
-          "balanced batches need one integer label for each sample, got ", to_string(labels.dtype()), " in shape ",
-          dims_of(labels));
-  const Index count = dims_of(labels)[0];
-  std::map<Index, Dims> classes;
-  const Tensor values = snapshot(labels, Device::Cpu);
-  with_type(labels.dtype(), [&]<class T>(T) {
-    for (Index i = 0; i < count; ++i) classes[static_cast<Index>(data_of<T>(values)[i])].push_back(i);
-  });
-  Dims order(count);
-  // Shuffled, so that the last, short round favours no class.
-  const Dims turns = sample_order(std::ssize(classes), key[0]);
-  auto turn = turns.begin();
-  for (const auto& [label, members] : classes) {
-    Dims shuffled;
-    for (Index at = *turn++; at < count; at += std::ssize(classes)) {
-      if (shuffled.empty()) shuffled = sample_order(std::ssize(members), key[at + 1]);
-      order[at] = members[shuffled.back()];
-      shuffled.pop_back();
-    }
-  }
-  return order;
-}
-
 BatchMaker::BatchMaker(Preprocess preprocess, Augment augment, std::optional<Index> ignored_label)
     : preprocess_(std::move(preprocess)), augment_(std::move(augment)), mask_fill_(ignored_label.value_or(0)) {
   preprocess_.check();
   check_augment(augment_);
 }
 
-bool BatchMaker::augments() const { return changes_anything(augment_); }
+bool BatchMaker::augments() const { return varies_pixels(augment_) || augment_.cutout > 0 || augment_.mixup > 0; }
 
-bool BatchMaker::resizes(const Tensor& inputs, bool augmented) const {
-  if (!holds_images(inputs)) return false;
-  const Dims& dims = dims_of(inputs);
+bool BatchMaker::resizes(const Dataset& data, bool augmented) const {
+  if (!holds_images(data.inputs)) return false;
+  const Dims& dims = dims_of(data.inputs);
   const Index shorter = std::min(dims[2], dims[3]);
   return (augmented && crops(augment_)) ||
-         (preprocess_.height > 0 && (preprocess_.height != dims[2] || preprocess_.width != dims[3] ||
-                                     (preprocess_.shorter_side > 0 && preprocess_.shorter_side != shorter)));
+         (preprocess_.height > 0 &&
+          (preprocess_.height != dims[2] || preprocess_.width != dims[3] ||
+           (!data.fitted && preprocess_.shorter_side > 0 && preprocess_.shorter_side != shorter)));
 }
 
 Dataset BatchMaker::place(const Dataset& data, Device device, bool augmented) const {
@@ -158,14 +128,14 @@ Dataset BatchMaker::place(const Dataset& data, Device device, bool augmented) co
     const bool fits = device_of(x) == device || type_of(x).bytes() < cuda_memory().free_bytes() / 2;
     return snapshot(x, fits && !needs_host ? device : Device::Cpu);
   };
-  return {placed(data.inputs, resizes(data.inputs, augmented)), placed(data.targets, false)};
+  return {placed(data.inputs, resizes(data, augmented)), placed(data.targets, false), data.fitted};
 }
 
-Dataset BatchMaker::make(const Dataset& data, std::span<const Index> samples, Device device,
-                         std::optional<RandomKey> key) const {
+Dataset BatchMaker::varied(const Dataset& data, std::span<const Index> samples, Device device,
+                           const Draws* draws) const {
   const bool images = holds_images(data.inputs);
-  if (!augments()) key.reset();
-  if (!images && !key) return {gather(data.inputs, samples), gather(data.targets, samples)};
+  const bool varies = draws != nullptr && varies_pixels(augment_);
+  if (!images && !varies) return {gather(data.inputs, samples), gather(data.targets, samples)};
   const Dims& source = dims_of(data.inputs);
   require(source.size() == 4, "Augment", "expected images of shape (N, C, H, W), got ", source);
   require(std::max(source[2], source[3]) <= 1 << 22, "Trainer", "expected sides of at most 2^22, got ", source);
@@ -176,16 +146,20 @@ Dataset BatchMaker::make(const Dataset& data, std::span<const Index> samples, De
   Selection chosen{{}, sized ? preprocess_.height : source[2], sized ? preprocess_.width : source[3], device};
   std::vector<int> tints;
   for (size_t i = 0; i < samples.size(); ++i) {
-    const RandomKey own = key.value_or(RandomKey(0))[i];
-    chosen.variations.push_back(key ? draw_variation(augment_, own, samples[i], source[2], source[3])
-                                    : plain_variation(samples[i], source[2], source[3]));
-    for (Index c = 0; key && augment_.colour > 0 && c < source[1]; ++c) tints.push_back(draw_tint(augment_, own, c));
+    if (!varies) {
+      chosen.variations.push_back(plain_variation(samples[i], source[2], source[3]));
+      continue;
+    }
+    const RandomKey own = draws->key[draws->first + i];
+    chosen.variations.push_back(draw_variation(augment_, own, samples[i], source[2], source[3]));
+    if (!draws->mirrored.empty()) chosen.variations.back().mirror = draws->mirrored[i];
+    for (Index c = 0; augment_.colour > 0 && c < source[1]; ++c) tints.push_back(draw_tint(augment_, own, c));
   }
   const Dims& targets = dims_of(data.targets);
   const bool has_planes = targets.size() >= 3 && targets.end()[-2] * targets.back() > 1;
   const bool are_masks =
       has_planes && targets.size() <= 4 && std::equal(targets.end() - 2, targets.end(), source.end() - 2);
-  require(!key || !has_planes || are_masks, "Augment", "cannot move targets of shape ", targets,
+  require(!varies || !has_planes || are_masks, "Augment", "cannot move targets of shape ", targets,
           " with images of shape ", source);
   const Tensor labels = are_masks ? vary_planes(data.targets, chosen, targets.size() == 3 ? mask_fill_ : 0, true)
                                   : gather(data.targets, samples);
@@ -193,18 +167,41 @@ Dataset BatchMaker::make(const Dataset& data, std::span<const Index> samples, De
 
   // A mask covers its whole image, and a random crop replaces the central one.
   Preprocess steps = preprocess_;
-  if (are_masks || (key && crops(augment_))) steps.shorter_side = 0;
+  if (data.fitted || are_masks || (varies && crops(augment_))) steps.shorter_side = 0;
   const Normalisation normalisation(steps, source[1]);
-  const Tensor pixels = resizes(data.inputs, key.has_value()) ? fit_images(data.inputs, chosen, steps) : data.inputs;
+  const Tensor pixels = resizes(data, varies) ? fit_images(data.inputs, chosen, steps) : data.inputs;
   return {vary(pixels, chosen, {{}, {}, true, tints, normalisation.shifts, normalisation.scales}, DType::Float32),
           labels};
 }
 
-Dataset BatchMaker::make(const Dataset& data, Device device, std::optional<RandomKey> key) const {
+Tensor BatchMaker::cut_out(const Tensor& images, const Draws& draws) const {
+  const Dims& dims = dims_of(images);
+  require(dims.size() == 4, "Augment", "cutout needs images of shape (N, C, H, W), got ", dims);
+  Tensor kept = uninitialised({DType::Float32, dims});
+  float* const values = mutable_data_of(kept);
+  std::fill_n(values, element_count(dims), 1.0F);
+  for (Index i = 0; i < dims[0]; ++i) {
+    const auto [top, left] = draw_cutout(augment_, draws.key[draws.first + i], dims[2], dims[3]);
+    for (Index y = top; y < top + augment_.cutout; ++y)
+      std::fill_n(values + ((i * dims[2] + y) * dims[3] + left) * dims[1], augment_.cutout * dims[1], 0.0F);
+  }
+  return images * portable(kept);
+}
+
+Tensors BatchMaker::make(const Dataset& data, std::span<const Index> samples, Device device,
+                         const std::optional<Draws>& draws) const {
   // The first layer refuses an empty batch, and names the shape that it expects.
-  const Index count = sample_count(data, 0);
-  if (count == 0 || (!holds_images(data.inputs) && !(key && augments()))) return data;
-  return make(data, sample_order(count), device, key);
+  if (samples.empty()) return {data.inputs, data.targets};
+  const NoGrad no_grad;
+  Dataset batch = varied(data, samples, device, draws ? &*draws : nullptr);
+  if (draws && augment_.cutout > 0) batch.inputs = cut_out(batch.inputs, *draws);
+  if (!draws || augment_.mixup == 0) return {batch.inputs, batch.targets};
+  // Partners are neighbours, so that ranks need none of each other's samples.
+  Dims partners;
+  for (Index i = 0; i < std::ssize(samples); ++i) partners.push_back(std::min(i ^ 1, std::ssize(samples) - 1));
+  const double own = draw_mixing_share(augment_, draws->key[UINT64_MAX]);
+  return {batch.inputs * own + gather(batch.inputs, partners) * (1 - own), batch.targets,
+          gather(batch.targets, partners), scalar(own)};
 }
 
 }  // namespace hubel

@@ -5,17 +5,22 @@
 #include "core/device.h"
 #include "core/random.h"
 #include "core/shape.h"
-#include "hubel/trainer.h"
+#include "hubel/data.h"
+#include "hubel/image.h"
 
 namespace hubel {
 
 /// The number of samples. Throws unless both tensors have that many, and at least `least`.
 Index sample_count(const Dataset& data, Index least = 1);
 
-/// An epoch's samples: in order, or shuffled by a key.
-Dims sample_order(Index count, std::optional<RandomKey> key = {});
-/// As many samples, with the classes taking turns. A class that runs out is shuffled again.
-Dims balanced_order(const Tensor& labels, RandomKey key);
+/// What a batch's augmentation is drawn from.
+struct Draws {
+  /// The step's key, and the batch's first place among the step's samples.
+  RandomKey key;
+  Index first = 0;
+  /// Whether to mirror each sample, if flips alternate.
+  std::vector<bool> mirrored = {};
+};
 
 /// Turns samples into what the network and the loss take: gathered, resized, augmented, normalised.
 class BatchMaker {
@@ -26,14 +31,15 @@ class BatchMaker {
   bool augments() const;
   /// The data where batches for this device are best made: on it, if it fits.
   Dataset place(const Dataset& data, Device device, bool augmented) const;
-  /// Augments if there is a key. Samples that need no work stay where they are.
-  Dataset make(const Dataset& data, std::span<const Index> samples, Device device,
-               std::optional<RandomKey> key = {}) const;
-  /// The same for all samples, in order.
-  Dataset make(const Dataset& data, Device device, std::optional<RandomKey> key = {}) const;
+  /// The inputs and the targets; after mixup also the partners' targets and the samples' own share.
+  /// It augments if there are draws. Samples that need no work stay where they are.
+  Tensors make(const Dataset& data, std::span<const Index> samples, Device device,
+               const std::optional<Draws>& draws = {}) const;
 
  private:
-  bool resizes(const Tensor& inputs, bool augmented) const;
+  bool resizes(const Dataset& data, bool augmented) const;
+  Dataset varied(const Dataset& data, std::span<const Index> samples, Device device, const Draws* draws) const;
+  Tensor cut_out(const Tensor& images, const Draws& draws) const;
 
   Preprocess preprocess_;
   Augment augment_;

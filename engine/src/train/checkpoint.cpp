@@ -18,6 +18,7 @@ static void transfer(Archive& archive, RunPosition& p) {
 static void transfer(Archive& archive, Checkpoint& c) {
   archive(c.settings, c.position, c.steps, c.random.seed, c.random.draws, c.schedule.steps, c.schedule.best,
           c.schedule.bad_epochs, c.schedule.cooldown, c.network, c.loss, c.optimizer);
+  if (archive.version() >= 2) archive(c.average, c.best);
 }
 // NOLINTEND(misc-use-internal-linkage,misc-use-anonymous-namespace)
 
@@ -35,37 +36,50 @@ std::string first_difference(const std::string& words, const std::string& other)
 
 }  // namespace
 
-void save_checkpoint(const std::string& folder, Checkpoint checkpoint) {
+std::string to_bytes(Checkpoint checkpoint) {
   Archive archive(FileKind::Checkpoint);
   archive(checkpoint);
-  system::write_file_atomically(file_in(folder), archive.finish());
+  return archive.finish();
 }
 
-std::optional<Checkpoint> load_checkpoint(const std::string& folder,
-                                          const std::vector<std::pair<std::string, std::string>>& settings) {
+Checkpoint checkpoint_from(std::string_view bytes, const std::string& name) {
+  Archive archive(bytes, FileKind::Checkpoint, name);
+  Checkpoint checkpoint;
+  archive(checkpoint);
+  archive.finish();
+  archive.check(checkpoint.position.batch >= 0 && checkpoint.steps >= 0 && checkpoint.schedule.steps >= 0,
+                "a count is negative");
+  return checkpoint;
+}
+
+std::string difference(const RunSettings& saved, const RunSettings& now, const char* verb, const char* contrast) {
+  for (const auto& [name, before] : saved) {
+    const auto found = std::ranges::find(now, name, &RunSettings::value_type::first);
+    if (found == now.end() || found->second == before) continue;
+    return text(name, verb, first_difference(before, found->second), contrast, first_difference(found->second, before));
+  }
+  return {};
+}
+
+void save_checkpoint(const std::string& folder, Checkpoint checkpoint) {
+  system::write_file_atomically(file_in(folder), to_bytes(std::move(checkpoint)));
+}
+
+std::optional<Checkpoint> load_checkpoint(const std::string& folder, const RunSettings& settings) {
   // Made now, so that a bad path fails before the first epoch and not after it.
   std::error_code problem;
   std::filesystem::create_directories(folder, problem);
   if (problem)
     throw Error(ErrorKind::File, text("cannot make the checkpoint folder '", folder, "': ", problem.message()),
                 problem.value());
+  system::remove_abandoned_files(folder);
   const std::string path = file_in(folder).string();
   if (!std::filesystem::exists(path, problem)) return {};
 
-  const std::string file = read_archive(path, FileKind::Checkpoint);
-  Archive archive(file, FileKind::Checkpoint, path);
-  Checkpoint checkpoint;
-  archive(checkpoint);
-  archive.finish();
-  archive.check(checkpoint.position.batch >= 0 && checkpoint.steps >= 0 && checkpoint.schedule.steps >= 0,
-                "a count is negative");
-  // A setting that an older checkpoint does not have cannot differ.
-  for (const auto& [name, saved] : checkpoint.settings) {
-    const auto now = std::ranges::find(settings, name, &std::pair<std::string, std::string>::first);
-    if (now == settings.end() || now->second == saved) continue;
-    fail(path, "this checkpoint is of another run: its ", name, " was ", first_difference(saved, now->second),
-         ", and is now ", first_difference(now->second, saved), ". Use another folder, or delete this one");
-  }
+  Checkpoint checkpoint = checkpoint_from(read_archive(path, FileKind::Checkpoint), path);
+  const std::string change = difference(checkpoint.settings, settings, " was ", ", and is now ");
+  require(change.empty(), path, "this checkpoint is of another run: its ", change,
+          ". Use another folder, or delete this one");
   return checkpoint;
 }
 

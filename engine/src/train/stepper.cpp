@@ -2,7 +2,10 @@
 
 #include <cmath>
 
+#include "core/archive.h"
+#include "core/random.h"
 #include "graph/autodiff.h"
+#include "graph/faults.h"
 #include "graph/recorder.h"
 #include "nn/access.h"
 
@@ -20,9 +23,25 @@ bool are_labels_for(const Tensor& targets, const Tensor& scores) {
   return dims == dims_of(targets);
 }
 
-[[noreturn]] void fail_step(const Dataset& batch, float loss, Index number) {
-  const char* const cause = !is_finite(batch.inputs)    ? "the inputs hold a NaN or an infinity"
-                            : !is_finite(batch.targets) ? "the targets hold a NaN or an infinity"
+/// A kernel knows a sample only by its place in the batch.
+template <class Body>
+void naming_samples(const Stepper::Part& part, const Body& body) {
+  try {
+    body();
+  } catch (const FaultError& error) {
+    Fault fault = error.fault;
+    if (fault.kind == Fault::Label && fault.sample < std::ssize(part.numbers))
+      fault.sample = part.numbers[fault.sample];
+    throw_fault(fault);
+  }
+}
+
+[[noreturn]] void fail_step(const std::vector<Stepper::Part>& parts, float loss, Index number, Ranks& ranks) {
+  const auto is_spoilt = [&](size_t input) {
+    return ranks.any(std::ranges::any_of(parts, [&](const auto& part) { return !is_finite(part.batch[input]); }));
+  };
+  const char* const cause = is_spoilt(0)   ? "the inputs hold a NaN or an infinity"
+                            : is_spoilt(1) ? "the targets hold a NaN or an infinity"
                             : number == 1
                                 ? "check the weights and the inputs' scale, and any log, sqrt or division in forward"
                                 : "the learning rate is probably too high; lower it, or set clip_grad_norm";
@@ -34,13 +53,16 @@ bool are_labels_for(const Tensor& targets, const Tensor& scores) {
 
 }  // namespace
 
-Stepper::Stepper(nn::Module& network, optim::Optimizer& optimizer, nn::Module& loss, const TrainerOptions& options)
+Stepper::Stepper(nn::Module& network, optim::Optimizer& optimizer, nn::Module& loss, const TrainerOptions& options,
+                 Ranks& ranks)
     : network_(network),
       optimizer_(optimizer),
       loss_(loss),
       known_loss_(dynamic_cast<const nn::Loss*>(&loss)),
       schedule_(options.schedule != nullptr && options.schedule->per_batch() ? options.schedule : nullptr),
-      clip_grad_norm_(options.clip_grad_norm) {
+      clip_grad_norm_(options.clip_grad_norm),
+      ranks_(ranks),
+      sum_(ranks) {
   require(clip_grad_norm_.value_or(1) > 0, "Trainer", "clip_grad_norm must be positive, got ",
           clip_grad_norm_.value_or(1));
 }
@@ -56,14 +78,15 @@ void Stepper::require_steps(Index count) const {
 std::vector<Stepper::Trained> Stepper::add_gradients(Tensors& results) const {
   require(results[Loss].requires_grad(), "Trainer",
           "the loss depends on no trainable parameter; is the whole network frozen?");
-  std::unordered_map<const Tensor::Impl*, size_t> groups;
-  for (size_t group = 0; group < optimizer_.param_groups().size(); ++group) {
-    for (const Tensor& parameter : optimizer_.param_groups()[group].params) groups[&parameter.impl()] = group;
+  std::unordered_map<const Tensor::Impl*, Trained> known;
+  for (size_t group = 0, position = 0; group < optimizer_.param_groups().size(); ++group) {
+    for (const Tensor& parameter : optimizer_.param_groups()[group].params)
+      known[&parameter.impl()] = {group, position++, parameter};
   }
   std::vector<Trained> trained;
   for (const auto& [leaf, gradient] : differentiate(results[Loss], {}, false)) {
-    if (!groups.contains(&leaf.impl())) continue;
-    trained.push_back({groups[&leaf.impl()], leaf});
+    if (!known.contains(&leaf.impl())) continue;
+    trained.push_back(known[&leaf.impl()]);
     results.push_back(gradient);
   }
   require(!trained.empty(), "Trainer",
@@ -71,24 +94,32 @@ std::vector<Stepper::Trained> Stepper::add_gradients(Tensors& results) const {
   return trained;
 }
 
-std::shared_ptr<const Stepper::Compiled> Stepper::compile(const Dataset& batch, bool trains) const {
-  const GradMode gradients(trains);
+std::shared_ptr<const Stepper::Compiled> Stepper::compile(const Tensors& batch, Purpose purpose) const {
+  const GradMode gradients(purpose != Purpose::Measure);
   const DeviceScope scope(device());
   Recorder recorder(Recorder::Mode::Concrete);
-  const Tensor inputs = recorder.add_input(type_of(batch.inputs));
-  const Tensor targets = recorder.add_input(type_of(batch.targets));
-  Tensors values = network_.call({inputs});
+  Tensors given;
+  for (const Tensor& x : batch) given.push_back(recorder.add_input(type_of(x)));
+  const Tensor& targets = given[1];
+  Tensors values = network_.call({given[0]});
   require(!values.empty(), "Trainer", "the network returned no tensor");
-  values.push_back(targets);
-  Tensors results = loss_.call(values);
-  require(results.size() == 1 && type_of(results[0]).elements() == 1 && results[0].dtype() == DType::Float32, "Trainer",
-          "the loss must give one value; use the reduction 'mean' or 'sum'");
+  values.emplace_back();
+  const auto loss_for = [&](const Tensor& wanted) {
+    values.back() = wanted;
+    const Tensors found = loss_.call(values);
+    require(found.size() == 1 && type_of(found[0]).elements() == 1 && found[0].dtype() == DType::Float32, "Trainer",
+            "the loss must give one value; use the reduction 'mean' or 'sum'");
+    return found[0];
+  };
+  Tensors results{loss_for(targets)};
+  if (given.size() > 2) results[Loss] = results[Loss] * given[3] + loss_for(given[2]) * (1 - given[3]);
   const bool has_labels = are_labels_for(targets, values[0]);
   // Probabilities as targets have no ignored labels and no class's weight: each sample counts once.
   results.push_back(known_loss_ != nullptr && has_labels ? as_float(known_loss_->batch_weight(targets))
                                                          : scalar(static_cast<double>(dims_of(targets)[0])));
   std::vector<Trained> trained;
-  if (trains) {
+  if (purpose == Purpose::PartOfStep && !sums()) results[Loss] = results[Loss] * results[Weight].detach();
+  if (purpose != Purpose::Measure) {
     trained = add_gradients(results);
   } else if (has_labels) {
     results.push_back(argmax(values[0], 1));
@@ -96,12 +127,12 @@ std::shared_ptr<const Stepper::Compiled> Stepper::compile(const Dataset& batch, 
   return std::make_shared<const Compiled>(recorder.finish(results), trained, has_labels ? dims_of(values[0])[1] : 0);
 }
 
-std::shared_ptr<const Stepper::Compiled> Stepper::compiled_for(const Dataset& batch, bool trains) {
+std::shared_ptr<const Stepper::Compiled> Stepper::compiled_for(const Tensors& batch, Purpose purpose) {
   require(!is_tracing(), "Trainer", "cannot run inside a module that is being traced");
   if (device() != workspace_.arena.device()) settle();
   if (nn::ModuleAccess::device(loss_).value_or(device()) != device()) loss_.to(device_name(device()));
-  start_key(key_, std::array{batch.inputs, batch.targets});
-  key_.push_back((trains ? 1 : 0) + 2 * static_cast<int>(device()));
+  start_key(key_, batch);
+  key_.push_back(static_cast<int>(purpose) + 4 * static_cast<int>(device()));
   nn::ModuleAccess::sign(network_, key_);
   nn::ModuleAccess::sign(loss_, key_);
   for (const optim::ParamGroup& group : optimizer_.param_groups()) {
@@ -110,20 +141,52 @@ std::shared_ptr<const Stepper::Compiled> Stepper::compiled_for(const Dataset& ba
                      2 * static_cast<int>(device_of(parameter)));
     }
   }
-  return plans_.find_or_build(key_, [&] { return compile(batch, trains); });
+  return plans_.find_or_build(key_, [&] { return compile(batch, purpose); });
 }
 
-void Stepper::prepare(const Compiled& compiled, const Dataset& batch, optim::Step& update) {
-  // A tensor that shares its storage moves when it is first written to, so this comes before binding.
+void Stepper::list_updates(const Compiled& compiled, optim::Step& update) {
   commit_.updates.clear();
-  for (const auto& [group, parameter] : compiled.trained)
-    commit_.updates.push_back(update.include(optimizer_.param_groups()[group], parameter));
-  compiled.plan.bind(std::array{batch.inputs, batch.targets}, workspace_, &commit_.statistics);
+  for (const Trained& trained : compiled.trained)
+    commit_.updates.push_back(update.include(optimizer_.param_groups()[trained.group], trained.parameter));
+  commit_.norm_limit = clip_grad_norm_.value_or(Commit().norm_limit);
+}
+
+void Stepper::prepare(const Compiled& compiled, const Tensors& batch, optim::Step& update) {
+  list_updates(compiled, update);
+  compiled.plan.bind(batch, workspace_, &commit_.statistics);
   for (size_t i = 0; i < commit_.updates.size(); ++i)
-    commit_.updates[i].gradient = compiled.plan.output_address(workspace_, Rest + i);
+    commit_.updates[i].gradient = compiled.plan.output_address(workspace_, Gradients + i);
   commit_.loss = compiled.plan.output_address(workspace_, Loss);
   commit_.weight = compiled.plan.output_address(workspace_, Weight);
-  commit_.norm_limit = clip_grad_norm_.value_or(Commit().norm_limit);
+}
+
+void Stepper::run_in_parts(const std::vector<Part>& parts, std::shared_ptr<const Compiled> compiled,
+                           optim::Step& update) {
+  const auto signature = [](const Compiled& of) {
+    Dims sizes;
+    for (const Trained& trained : of.trained) sizes.push_back(static_cast<Index>(trained.position));
+    for (const auto& [target, value] : of.plan.updates()) sizes.push_back(-type_of(target).bytes());
+    return crc32({reinterpret_cast<const char*>(sizes.data()), sizes.size() * sizeof(Index)});
+  };
+  const char* const uneven =
+      "forward must use the same parameters on each rank and for each accumulated batch; use hb.rand for random "
+      "choices";
+  const NoGrad no_grad;
+  const RandomState random = get_rng_state();
+  const std::uint32_t expected = signature(*compiled);
+  ranks_.require_same(expected, uneven);
+  list_updates(*compiled, update);
+  sum_.begin(commit_, device());
+  for (const Part& part : parts) {
+    if (&part != &parts.front()) compiled = compiled_for(part.batch, Purpose::PartOfStep);
+    require(signature(*compiled) == expected, "Trainer", uneven);
+    set_rng_state(random);
+    const PartOfBatch drawing(part.first, dims_of(part.batch[0])[0]);
+    compiled->plan.bind(part.batch, workspace_, &commit_.statistics);
+    naming_samples(part, [&] { sum_.add(compiled->plan, workspace_, commit_, part.share, &part == &parts.back()); });
+  }
+  sum_.finish(commit_, !sums());
+  workspace_.queue->run({}, &commit_, nullptr);
 }
 
 void Stepper::undo(const Started& step) {
@@ -133,14 +196,20 @@ void Stepper::undo(const Started& step) {
   steps = step.steps;
 }
 
-void Stepper::start(const Dataset& batch, RandomState random, Report report) {
+void Stepper::start(std::vector<Part> parts, RandomState random, Report report) {
   require_steps(1);
-  const auto compiled = compiled_for(batch, true);
-  Started step{batch, std::move(report), optim::Step(optimizer_), random, {}, steps};
+  const bool is_whole = parts.size() == 1 && ranks_.size() == 1;
+  // This may settle earlier steps, so it comes before this one's record of how things stand.
+  const auto compiled = compiled_for(parts[0].batch, is_whole ? Purpose::Step : Purpose::PartOfStep);
+  Started step{std::move(parts), std::move(report), optim::Step(optimizer_), random, {}, steps};
   if (schedule_ != nullptr) step.schedule = schedule_->state;
   try {
-    prepare(*compiled, batch, step.update);
-    compiled->plan.run(workspace_, &commit_);
+    if (is_whole) {
+      prepare(*compiled, step.parts[0].batch, step.update);
+      naming_samples(step.parts[0], [&] { compiled->plan.run(workspace_, &commit_); });
+    } else {
+      run_in_parts(step.parts, compiled, step.update);
+    }
   } catch (...) {
     undo(step);
     throw;
@@ -156,8 +225,8 @@ void Stepper::settle(bool all) {
     started_.pop_front();
     Outcome outcome;
     try {
-      outcome = workspace_.queue->collect();
-      if (!outcome.applied) fail_step(step.batch, outcome.loss, step.steps + 1);
+      naming_samples(step.parts[0], [&] { outcome = workspace_.queue->collect(); });
+      if (!outcome.applied) fail_step(step.parts, outcome.loss, step.steps + 1, ranks_);
     } catch (...) {
       for (; !started_.empty(); started_.pop_back()) undo(started_.back());
       undo(step);
@@ -167,20 +236,22 @@ void Stepper::settle(bool all) {
   }
 }
 
-Stepper::Tally Stepper::measure(const Dataset& batch, Scores& scores) {
-  const auto compiled = compiled_for(batch, false);
-  compiled->plan.bind(std::array{batch.inputs, batch.targets}, workspace_);
-  compiled->plan.run(workspace_);
+Stepper::Tally Stepper::measure(const Part& part, Scores& scores) {
+  const Tensors& batch = part.batch;
+  const auto compiled = compiled_for(batch, Purpose::Measure);
+  compiled->plan.bind(batch, workspace_);
+  naming_samples(part, [&] { compiled->plan.run(workspace_); });
   const Tensors results = compiled->plan.outputs(workspace_, Device::Cpu);
   if (compiled->classes > 0) {
-    scores.add(results[Rest], snapshot(batch.targets, Device::Cpu), compiled->classes,
+    scores.add(results.back(), batch[1], compiled->classes,
                known_loss_ != nullptr ? known_loss_->ignored_label() : std::nullopt);
   }
   return {results[Loss].item(), results[Weight].item()};
 }
 
-Profile Stepper::profile(const Dataset& batch, int repeats) {
-  const auto compiled = compiled_for(batch, true);
+Profile Stepper::profile(const Tensors& batch, int repeats) {
+  const auto compiled = compiled_for(batch, Purpose::Step);
+  Ranks alone(nullptr);
   const NamedTensors moments = optimizer_.state_dict();
   Tensors weights;
   for (const Trained& trained : compiled->trained) weights.push_back(snapshot(trained.parameter));
@@ -195,7 +266,7 @@ Profile Stepper::profile(const Dataset& batch, int repeats) {
     commit_.norm_limit = 0;
     compiled->plan.run(workspace_, &commit_, times);
     const Outcome outcome = workspace_.queue->collect();
-    if (!outcome.applied) fail_step(batch, outcome.loss, 1);
+    if (!outcome.applied) fail_step({{batch}}, outcome.loss, 1, alone);
   };
   Profile rows = compiled->plan.describe();
   for (const char* name : {"gradient norm", "optimiser"}) rows.rows.push_back({"", name, {}, 0, 0});

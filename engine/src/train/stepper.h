@@ -6,8 +6,8 @@
 #include "hubel/trainer.h"
 #include "plan/cache.h"
 #include "plan/plan.h"
+#include "train/gradient_sum.h"
 #include "train/optimizer_step.h"
-#include "train/scores.h"
 
 namespace hubel {
 
@@ -15,24 +15,37 @@ namespace hubel {
 /// behind the host, so a step is started now and settled later.
 class Stepper {
  public:
-  Stepper(nn::Module& network, optim::Optimizer& optimizer, nn::Module& loss, const TrainerOptions& options);
+  Stepper(nn::Module& network, optim::Optimizer& optimizer, nn::Module& loss, const TrainerOptions& options,
+          Ranks& ranks);
 
   /// What a batch adds to a data set's totals.
   struct Tally {
     double loss = 0, weight = 0;
   };
   using Report = std::function<void(const Tally&)>;
+  /// What this rank runs at once.
+  struct Part {
+    /// As `BatchMaker::make` gives them.
+    Tensors batch;
+    /// Its first place among the step's samples, and its share of them.
+    Index first = 0;
+    double share = 1;
+    /// The samples' numbers in their data set, for errors.
+    Dims numbers = {};
+  };
 
   /// `report` hears of the step once it has succeeded. `random` is the state to go back to if it fails.
-  void start(const Dataset& batch, RandomState random, Report report);
+  void start(std::vector<Part> parts, RandomState random, Report report);
   /// Waits for all started steps, or for all that the device may not keep. The first one with a result
   /// that is not finite throws, and leaves everything as it was before that step.
   void settle(bool all = true);
   Index unsettled() const { return std::ssize(started_); }
 
-  Tally measure(const Dataset& batch, Scores& scores);
-  Profile profile(const Dataset& batch, int repeats);
+  Tally measure(const Part& part, Scores& scores);
+  Profile profile(const Tensors& batch, int repeats);
   Device device() const;
+  /// Whether the losses of batches add up, instead of being averaged by their weights.
+  bool sums() const { return known_loss_ != nullptr && known_loss_->reduction() == "sum"; }
   /// Throws unless the schedule allows this many more steps.
   void require_steps(Index count) const;
 
@@ -41,9 +54,11 @@ class Stepper {
 
  private:
   /// The plan's outputs: these two, then the gradients or else the predicted labels.
-  enum Output : std::uint8_t { Loss, Weight, Rest };
+  using enum GradientSum::Output;
+  enum class Purpose : std::uint8_t { Measure, Step, PartOfStep };
   struct Trained {
-    size_t group;
+    /// Its group, and its place among all of the optimiser's parameters.
+    size_t group, position;
     Tensor parameter;
   };
   struct Compiled {
@@ -55,7 +70,7 @@ class Stepper {
     Index classes;
   };
   struct Started {
-    Dataset batch;
+    std::vector<Part> parts;
     Report report;
     /// How things stood before it.
     optim::Step update;
@@ -64,11 +79,15 @@ class Stepper {
     Index steps;
   };
 
-  std::shared_ptr<const Compiled> compiled_for(const Dataset& batch, bool trains);
-  std::shared_ptr<const Compiled> compile(const Dataset& batch, bool trains) const;
+  std::shared_ptr<const Compiled> compiled_for(const Tensors& batch, Purpose purpose);
+  std::shared_ptr<const Compiled> compile(const Tensors& batch, Purpose purpose) const;
   std::vector<Trained> add_gradients(Tensors& results) const;
+  /// A tensor that shares its storage moves when it is first written to, so this comes before binding.
+  void list_updates(const Compiled& compiled, optim::Step& update);
   /// Binds the plan to the workspace, and describes the end of its step in `commit_`.
-  void prepare(const Compiled& compiled, const Dataset& batch, optim::Step& update);
+  void prepare(const Compiled& compiled, const Tensors& batch, optim::Step& update);
+  /// `compiled` is for the first part.
+  void run_in_parts(const std::vector<Part>& parts, std::shared_ptr<const Compiled> compiled, optim::Step& update);
   void undo(const Started& step);
 
   nn::Module& network_;
@@ -77,6 +96,8 @@ class Stepper {
   const nn::Loss* known_loss_;
   optim::LRScheduler* schedule_;
   std::optional<double> clip_grad_norm_;
+  Ranks& ranks_;
+  GradientSum sum_;
   PlanCache<Compiled> plans_;
   PlanKey key_;
   Workspace workspace_;

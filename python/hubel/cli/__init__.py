@@ -10,20 +10,21 @@ from typing import Annotated
 import typer
 
 import hubel
-from hubel.cli import experiments, files, info, predict, train
-from hubel.cli.output import printable
+from hubel.cli import bench, convert, evaluate, experiments, info, predict, train
+from hubel.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     train.train,
+    evaluate.evaluate,
     predict.predict,
     info.info,
-    files.convert,
-    files.bench,
+    convert.convert,
+    bench.bench,
     experiments.compare,
     experiments.reproduce,
 ):
-    app.command()(command)
+    app.command("eval" if command is evaluate.evaluate else None)(command)
 
 
 @app.callback(invoke_without_command=True)
@@ -44,8 +45,9 @@ def main() -> None:
         app(prog_name="hubel")
     except ModuleNotFoundError as error:
         sys.exit(f'hubel: this needs the package {error.name}; in a clone, pip install ".[interchange]"')
-    except (ValueError, OSError, MemoryError, RuntimeError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, RuntimeError) as error:
         own_words = isinstance(error, OSError) and error.strerror and not error.filename
         # An indented line continues a list of problems.
         lines = str(getattr(error, "strerror", "") if own_words else error).split("\n  ")
-        sys.exit("hubel: " + "\n  ".join(map(printable, lines)))
+        who = f"hubel, rank {hubel.mpi.rank()}" if hubel.mpi.size() > 1 else "hubel"
+        sys.exit(f"{who}: " + "\n  ".join(map(printable, lines)))

@@ -8,8 +8,8 @@ from typing import Annotated
 from typer import Argument
 
 import hubel as hb
-from hubel.cli.files import open_model
-from hubel.cli.output import printable
+from hubel.cli.sources import open_model
+from hubel.text import printable
 
 
 def info(model: Annotated[Path | None, Argument(help="A .hubel or .onnx file.")] = None) -> None:
@@ -24,7 +24,7 @@ def info(model: Annotated[Path | None, Argument(help="A .hubel or .onnx file.")]
     else:
         loaded = open_model(model)
         lines = [
-            f"{model}: {len(loaded._core.to_bytes()) / 1e6:.2f} MB",
+            f"{model}: {model.stat().st_size / 1e6:.2f} MB" if model.is_file() else str(model),
             *map(repr, loaded.inputs + loaded.outputs),
             f"preprocessing: {loaded.preprocess}",
             f"classes: {', '.join(loaded.classes) or 'no names'}",

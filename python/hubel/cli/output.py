@@ -1,8 +1,13 @@
-"""What the commands share: options, safe text and fresh file names."""
+"""What the commands share: the hardware, and files that overwrite nothing."""
 
 from __future__ import annotations
 
+import fcntl
 import itertools
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -19,26 +24,42 @@ def use_hardware(threads: int | None, device: str) -> str:
     if threads is not None:
         hubel.set_num_threads(threads)
     hubel.set_default_device(device)
-    return f"{hubel.get_num_threads()} threads" if device == "cpu" else hubel.cuda.info().split(",")[0]
+    count = hubel.get_num_threads()
+    each = f"{count} thread{'s' * (count > 1)}" if device == "cpu" else hubel.cuda.info().split(",")[0]
+    return each if hubel.mpi.size() == 1 else f"{hubel.mpi.size()} ranks, each with {each}"
 
 
-def printable(text: str) -> str:
-    """Names come from files, so their control characters are shown instead of being sent to the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def spreadsheet_text(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{printable(text)}" if text.lstrip().startswith(("=", "+", "-", "@")) else printable(text)
-
-
-def claim_path(wanted: Path) -> Path:
-    """Create `wanted`, or else the first free name of `wanted-2`, `wanted-3` and so on."""
+def numbered(wanted: Path, stem: bool = True) -> Iterator[Path]:
+    """`wanted`, then `wanted-2`, `wanted-3` and so on."""
+    yield wanted
     for number in itertools.count(2):
-        path = wanted if number == 2 else wanted.with_stem(f"{wanted.stem}-{number - 1}")
-        try:
-            path.touch(exist_ok=False)
-            break
-        except FileExistsError:
-            continue
+        yield wanted.with_stem(f"{wanted.stem}-{number}") if stem else wanted.with_name(f"{wanted.name}-{number}")
+
+
+def save_new(wanted: Path, contents: bytes) -> Path:
+    """Write under the first free one of the numbered names, unless one of them has these contents already."""
+    folder = os.open(wanted.parent, os.O_RDONLY)
+    try:
+        # Other commands may be choosing a name here too.
+        with suppress(OSError):
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        for path in numbered(wanted):
+            if not os.path.lexists(path):
+                hubel._core.write_file(path, contents)
+                break
+            if path.is_file() and path.stat().st_size == len(contents) and path.read_bytes() == contents:
+                break
+    finally:
+        os.close(folder)
     return path
+
+
+def check_writable(output: Path) -> None:
+    """Fail now, and not after the work."""
+    if output.is_dir():
+        raise ValueError(f"expected the name of a file to write, but '{output}' is a folder")
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=output.parent).close()
+    except OSError as error:
+        raise OSError(f"cannot write '{output}': {error.strerror}") from error

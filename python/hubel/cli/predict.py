@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import enum
+import io
 import json
 import sys
 from collections.abc import Iterator
@@ -15,11 +16,12 @@ import typer
 from typer import Argument, Option
 
 import hubel as hb
-from hubel.cli.files import Source, open_model
-from hubel.cli.output import Device, Threads, claim_path, printable, spreadsheet_text, use_hardware
+from hubel.cli.output import Device, Threads, save_new, use_hardware
+from hubel.cli.sources import Source, open_model
 from hubel.data.folders import images_in
-
-_FILES_WORTH_A_BAR = 64
+from hubel.data.workers import ahead, default_workers
+from hubel.progress import counted
+from hubel.text import printable, spreadsheet_text
 
 
 class Format(str, enum.Enum):
@@ -38,28 +40,21 @@ def predict(
     device: Device = "cpu",
 ) -> None:
     """Label images with a saved model."""
-    from rich.console import Console
-    from rich.progress import track
-
-    from hubel.images import read_image
-
     use_hardware(threads, device)
     loaded = open_model(model)
     if masks is not None and len(loaded.outputs[0].shape) != 4:
         raise ValueError(f"--masks needs a segmenter, but '{model}' gives one result for each image")
     files, names = list(_files(images)), loaded.classes
-    # Lines on the same terminal show the progress by themselves.
-    quiet = len(files) < _FILES_WORTH_A_BAR or sys.stdout.isatty() or not sys.stderr.isatty()
-    # The bar takes over sys.stdout.
     out, failed = sys.stdout, False
     table = csv.writer(out, lineterminator="\n")
     if form is Format.csv:
         table.writerow(["path", "label", "class", "share", *(["mask"] if masks else [])])
-    for path, inner in files if quiet else track(files, "predicting", console=Console(stderr=True), transient=True):
-        try:
-            (prediction,) = loaded.predict(read_image(path))
-        except (ValueError, OSError) as error:
-            print(f"hubel: {printable(str(error))}", file=sys.stderr)
+    predictions = _predictions(loaded, [path for path, _ in files])
+    # Lines on the same terminal show the progress by themselves.
+    shown = predictions if out.isatty() else counted(predictions, len(files), "predicting")
+    for (path, inner), prediction in zip(files, shown, strict=True):
+        if isinstance(prediction, str):
+            print(f"hubel: {printable(prediction)}", file=sys.stderr)
             failed = True
             continue
         best = [(n, names[n] if n < len(names) else str(n), share) for n, share in _likeliest(prediction, top)]
@@ -77,13 +72,32 @@ def predict(
         raise typer.Exit(1)
 
 
+def _predictions(model: hb.Model, paths: list[Path]) -> Iterator[hb.Prediction | str]:
+    """For each image its prediction, or what is wrong with it."""
+    from hubel.images import Pixels, read_image
+
+    def read(path: Path) -> Pixels | str:
+        try:
+            return read_image(path)
+        except (ValueError, OSError) as error:
+            return str(error)
+
+    for path, image in zip(paths, ahead(read, paths, default_workers() if len(paths) > 1 else 0), strict=True):
+        try:
+            found = image if isinstance(image, str) else model.predict(image)[0]
+        except ValueError as error:
+            found = f"'{path}': {error}"
+        is_number = isinstance(found, str) or np.isfinite(found.probabilities).all()
+        yield found if is_number else f"the model's result for '{path}' is not a number"
+
+
 def _files(given: list[Path]) -> Iterator[tuple[Path, Path]]:
     """Each image, with its path inside the folder that was given."""
     for path in given:
         if not path.is_dir():
             yield path, Path(path.name)
         elif found := list(images_in(path)):
-            yield from ((file, file.relative_to(path)) for file in found)
+            yield from ((path / file, Path(file)) for file in found)
         else:
             raise ValueError(f"'{path}' has no images")
 
@@ -100,5 +114,5 @@ def _save_mask(prediction: hb.Prediction, wanted: Path) -> str:
 
     assert prediction.mask is not None
     wanted.parent.mkdir(parents=True, exist_ok=True)
-    mask_image(prediction.mask).save(path := claim_path(wanted.with_suffix(".png")))
-    return str(path)
+    mask_image(prediction.mask).save(contents := io.BytesIO(), "png")
+    return str(save_new(wanted.with_suffix(".png"), contents.getvalue()))

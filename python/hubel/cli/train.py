@@ -2,87 +2,152 @@
 
 from __future__ import annotations
 
-import tempfile
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import numpy as np
 import typer
 from typer import Option
 
 import hubel as hb
-from hubel.cli import options
-from hubel.cli.output import Device, Threads, claim_path, printable, use_hardware
-from hubel.experiments.catalogue import load_task
+from hubel.cli import networks, options
+from hubel.cli.evaluate import print_totals
+from hubel.cli.output import Device, Threads, check_writable, save_new, use_hardware
+from hubel.cli.runs import REPORT, run_folder
+from hubel.experiments.catalogue import SETS, Task, load_task
+from hubel.logs import writes_events
 from hubel.pooling import POOLS, find_pool
+from hubel.text import printable
+
+_AUGMENTATION = ("padding", "flip", "scale", "ratio", "rotation", "zoom", "colour", "repeat_edge", "alternate")
+
+
+def _in(panel: str, words: str, *names: str, **settings: Any) -> Any:
+    return Option(*names, help=words, rich_help_panel=panel, **settings)
 
 
 def train(
     data: options.Data = "fashion-sample",
     model: options.ModelName = None,
+    pretrained: Annotated[
+        bool, Option("--pretrained", help="Fine-tune ImageNet weights, by default resnet18's.")
+    ] = False,
     pool: Annotated[str | None, Option(help=f"One of {', '.join(POOLS)}.", show_default="the model's own")] = None,
     epochs: options.Epochs = None,
     batch_size: options.BatchSize = None,
     lr: options.Rate = None,
-    weight_decay: Annotated[float | None, Option(min=0, help="AdamW's weight decay.", show_default="0.05")] = None,
-    augment: Annotated[bool, Option(help="Change the training images at random, as suits the data set.")] = True,
-    seed: Annotated[int, Option(help="Fixes the initial weights, the order and the augmentation.")] = 0,
-    data_dir: options.DataDir = None,
     size: options.ImageSize = None,
+    seed: Annotated[int, Option(help="Fixes the initial weights, the order and the augmentation.")] = 0,
+    weight_decay: Annotated[float | None, _in("Recipe", "AdamW's weight decay.", min=0, show_default="0.05")] = None,
+    augment: Annotated[bool, _in("Recipe", "Change the training images at random, as suits the data.")] = True,
+    flip: Annotated[bool, _in("Recipe", "Let that mirror them, which does not suit text or arrows.")] = True,
+    cutout: Annotated[int, _in("Recipe", "Blank a square of this side in each image.", min=0)] = 0,
+    mixup: Annotated[float, _in("Recipe", "Blend pairs of images; 0.2 is usual.", min=0)] = 0,
+    accumulate: Annotated[int, _in("Recipe", "Take one step for this many batches.", min=1)] = 1,
+    average: Annotated[float, _in("Recipe", "Keep a moving average of the weights, with a decay such as 0.99.")] = 0,
+    keep_best: Annotated[bool, _in("Recipe", "Save the epoch that validates best.", "--keep-best")] = False,
+    patience: Annotated[int | None, _in("Recipe", "Also stop after this many epochs with none better.", min=1)] = None,
+    data_dir: options.DataDir = None,
+    stream: Annotated[
+        bool | None, Option(help="Read your images anew in each epoch.", show_default="past 1 GiB")
+    ] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="The model file. If it exists, a number is added.")
     ] = None,
-    checkpoint: Annotated[Path | None, Option(help="A folder to save the run in, and to go on from.")] = None,
+    checkpoint: Annotated[
+        Path | None,
+        Option(help="The run's folder, which then keeps its last checkpoint.", show_default="beside the model"),
+    ] = None,
     threads: Threads = None,
     device: Device = "cpu",
 ) -> None:
-    """Train a network, print its test accuracy and save it. With no arguments, this works offline."""
+    """Train a network, save it with a report, and print its test accuracy. The same command resumes."""
     hardware = use_hardware(threads, device)
+    # Connected first, so that the others learn of any rank's failure.
+    hb.mpi.world()
     if pool is not None:
         find_pool(pool)
-    task = load_task(data, data_dir, options.parse_size(size))
-    changes = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "weight_decay": weight_decay}
-    recipe = options.adjusted(task.recipe, augment=None if augment else hb.Augment(), **changes)
+    model = model or ("resnet18" if pretrained else None)
+    sides = options.parse_size(size)
+    has_own_size = model is not None and model not in hb.models.MODELS and data in SETS
+    task = load_task(data, data_dir, None if has_own_size else sides, stream)
+    model = model or task.model
     hb.manual_seed(seed)
-    network = options.network_maker(task, model, recipe, pool=pool)()
-    trainer = recipe.trainer(network, task.train)
-    output = output or Path(f"{model or task.model}-{task.name}.hubel")
-    _check_writable(output)
+    choices = ({"pool": pool} if pool else {}) | ({"pretrained": True} if pretrained else {})
+    network, task = networks.network_for(task, model, sides, **choices)
 
-    def save(wanted: Path) -> None:
-        # A segmenter would otherwise take images at any scale, and it has learned one.
-        steps = trainer.preprocess
-        sized = hb.Preprocess(steps.mean, steps.std, task.train.inputs.shape[2:], per_image=steps.per_image)
-        compiled = hb.compile(network, task.train.inputs[:2], sized, task.train.classes)
-        path = claim_path(wanted)
+    keep_best = keep_best or patience is not None
+    if keep_best and task.validation is None:
+        # The test set must not choose the weights that it then judges.
+        rest, held_out = task.train.split(0.1)
+        task = replace(task, train=rest, validation=held_out)
+    usual = {name: getattr(task.recipe.augment, name) for name in _AUGMENTATION} if augment else {}
+    usual |= {} if flip else {"flip": False, "alternate": False}
+    changes = hb.Augment(**usual, cutout=cutout, mixup=mixup)
+    recipe = options.adjusted(
+        task.recipe, epochs=epochs, batch_size=batch_size, lr=lr, weight_decay=weight_decay, augment=changes
+    )
+    output = output or Path(f"{networks.short_name(model)}-{task.name}.hubel")
+    leads = hb.mpi.rank() == 0
+    if leads:
+        check_writable(output)
+    trainer = recipe.trainer(network, task.train, accumulate)
+
+    what = f"{'pretrained ' * pretrained}{model}{f' with {pool} pooling' if pool else ''} on {task.name}"
+    shape = networks.input_shape(task, recipe)
+    sides_shown, step_size = " x ".join(map(str, shape[1:] or shape)), recipe.batch_size * accumulate
+    facts = {
+        "data": f"{len(task.train):,} images of {sides_shown} in {len(task.train.classes):,} classes",
+        "recipe": f"{recipe.epochs} epochs in batches of {step_size}, at a rate of up to {recipe.lr:g}",
+        "augmentation": recipe.augment,
+        "hardware": hardware,
+    }
+    if leads:
+        print(printable(f"training {what}: {facts['data']}, {hardware}"), flush=True)
+    with run_folder(checkpoint, output) if leads else nullcontext(None) as folder:
         try:
-            compiled.save(path)
-        except OSError:
-            path.unlink()
-            raise
-        print(f"saved {printable(str(path))}")
+            history = trainer.fit(
+                task.train,
+                task.test if task.validation is None else task.validation,
+                epochs=recipe.epochs,
+                batch_size=recipe.batch_size,
+                accumulate=accumulate,
+                average=average,
+                keep_best=keep_best,
+                patience=patience,
+                watch="mean_iou" if task.has_masks else "accuracy",
+                checkpoint=folder,
+                settings={"seed": seed, "model": networks.identity(model), "use of --pretrained": pretrained},
+                log=folder,
+            )
+        except KeyboardInterrupt:
+            if leads:
+                _save(_compiled(trainer, task, shape), output.with_stem(f"{output.stem}-interrupted"))
+                print("the same command goes on from here")
+            raise typer.Exit(130) from None
+        if folder is None:
+            return
+        trained = _compiled(trainer, task, shape)
+        try:
+            found = hb.report.write(folder / REPORT, trained, task.test, history, title=what, facts=facts)
+            events = "" if writes_events() else "; with tensorboardX installed, also TensorBoard's events"
+            print(printable(f"wrote {folder / REPORT} and metrics.csv{events}"))
+        finally:
+            _save(trained, output)
+    print_totals(found, "test ")
 
-    what = f"{model or task.model}{f' with {pool} pooling' if pool else ''} on {printable(task.name)}"
-    print(f"training {what}: {len(task.train):,} images, {hardware}", flush=True)
-    try:
-        trainer.fit(task.train, epochs=recipe.epochs, batch_size=recipe.batch_size, checkpoint=checkpoint)
-    except KeyboardInterrupt:
-        save(output.with_stem(f"{output.stem}-interrupted"))
-        raise typer.Exit(130) from None
-    save(output)
-    result = trainer.evaluate(task.test, recipe.batch_size)
-    if result.accuracy is None:
-        raise ValueError("the test set has no labelled sample")
-    if task.test.targets.ndim > 1:
-        print(f"mean IoU {result.mean_iou:.1%}")
-    print(f"test accuracy {result.accuracy:.1%}")
+
+def _compiled(trainer: hb.Trainer, task: Task, shape: tuple[int, ...]) -> hb.Model:
+    steps = trainer.preprocess
+    if len(shape) == 3 and (task.has_masks or not steps.size):
+        # A segmenter would otherwise take images at any scale, and it has learned one.
+        steps = networks.with_size(steps, shape[1:])
+    if task.train[0][0].dtype != np.uint8:
+        print("the inputs were floats: call the model on the same kind, since `predict` would give it pixel / 255")
+    return hb.compile(trainer.network, np.zeros((2, *shape), np.float32), steps, task.train.classes)
 
 
-def _check_writable(output: Path) -> None:
-    """Fail now, and not after the training."""
-    if output.is_dir():
-        raise ValueError(f"--output names a file, but '{output}' is a folder")
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=output.parent).close()
-    except OSError as error:
-        raise OSError(f"cannot write '{output}': {error.strerror}") from error
+def _save(model: hb.Model, wanted: Path) -> None:
+    print(printable(f"saved {save_new(wanted, model.to_bytes())}"))

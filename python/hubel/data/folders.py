@@ -1,37 +1,42 @@
-"""A user's own images, read into memory: a folder for each class, or images with masks."""
+"""A user's own folders: one for each class, or images with masks."""
 
 from __future__ import annotations
 
 import os
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hubel.data.dataset import VOID, Dataset
-
-# The height and the width to stretch all images to. None keeps them, and requires them to be equal.
-Size = tuple[int, int] | None
-
-_IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-_HELD_OUT_NAMES = ("val", "valid", "validation", "test")
+from hubel.data.dataset import Dataset
+from hubel.data.files import ImageFiles, Paths
+from hubel.data.parts import PART_NAMES, Parts
+from hubel.data.samples import Size
+from hubel.data.tables import IMAGE_SUFFIXES, read_class_table
 
 
-def _visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.name != "__MACOSX")
+def _visible(folder: str | Path) -> tuple[list[str], set[str]]:
+    """The names in a folder, in order and without the clutter of file managers; and which are folders."""
+    names, folders = [], set()
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.name.startswith(".") and entry.name not in ("__MACOSX", "@eaDir"):
+                names.append(entry.name)
+                if entry.is_dir():
+                    folders.add(entry.name)
+    return sorted(names), folders
 
 
-def images_in(folder: Path) -> Iterator[Path]:
-    """The image files at any depth, in order, without the clutter of file managers."""
-    for path in _visible(folder):
-        if path.is_dir():
-            yield from images_in(path)
-        elif path.suffix.lower() in _IMAGE_SUFFIXES:
-            yield path
+def images_in(folder: str | Path, inner: str = "") -> Iterator[str]:
+    """The image files at any depth below `folder / inner`, in order, by their paths within `folder`."""
+    names, folders = _visible(os.path.join(folder, inner))
+    for name in names:
+        if name in folders:
+            yield from images_in(folder, os.path.join(inner, name))
+        elif name.lower().endswith(IMAGE_SUFFIXES):
+            yield os.path.join(inner, name)
 
 
 def _name(text: str) -> str:
@@ -39,87 +44,126 @@ def _name(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _stack(images: list[NDArray[Any]], names: Sequence[Any]) -> NDArray[Any]:
-    """(H, W, C) images as (N, C, H, W), in colour if any is."""
-    for image, name in zip(images, names, strict=True):
-        if image.shape[:2] != images[0].shape[:2]:
-            raise ValueError(f"'{name}' is {image.shape[:2]}, but '{names[0]}' is {images[0].shape[:2]}; give a size")
-    shape = (*images[0].shape[:2], max(image.shape[2] for image in images))
-    return np.stack([np.broadcast_to(image, shape) for image in images]).transpose(0, 3, 1, 2)
+def _class_folders(folder: Path) -> list[str]:
+    return sorted((name for name in _visible(folder)[1] if any(images_in(folder, name))), key=_name)
 
 
-def read_segmented(
-    pairs: Sequence[tuple[Any, Any]], opener: Callable[[Any], IO[bytes]], size: Size, classes: Sequence[str]
-) -> Dataset:
-    """Images and their masks, from (image, mask) names and a function that opens those."""
-    from hubel.images import decode_image, decode_mask, resize
-
-    images, masks = [], []
-    for image_name, mask_name in pairs:
-        with opener(image_name) as image_file, opener(mask_name) as mask_file:
-            image, mask = decode_image(image_file, image_name), decode_mask(mask_file, mask_name)
-        if image.shape[:2] != mask.shape:
-            raise ValueError(f"'{mask_name}' is {mask.shape}, but its image is {image.shape[:2]}")
-        images.append(resize(image, size) if size else image)
-        masks.append(resize(mask[..., None], size, nearest=True)[..., 0] if size else mask)
-    return Dataset(_stack(images, [name for name, _ in pairs]), np.stack(masks), classes, void=VOID)
+def _subfolder(folder: Path, name: str) -> Path | None:
+    return next((folder / found for found in sorted(_visible(folder)[1]) if found.lower() == name), None)
 
 
-def _mask_pairs(folder: Path) -> list[tuple[Path, Path]]:
-    def by_stem(part: str) -> dict[str, Path]:
-        found: dict[str, Path] = {}
-        for path in images_in(folder / part):
-            if (twin := found.setdefault(_name(str(path.relative_to(folder / part).with_suffix(""))), path)) != path:
-                raise ValueError(f"'{twin}' and '{path}' differ only in their suffix; keep one")
+def _parts_in(folder: Path) -> dict[str, Path]:
+    """Its subfolders for training, validation and testing, if it is laid out that way."""
+    names = sorted(_visible(folder)[1])
+    parts = {PART_NAMES[name.lower()]: folder / name for name in reversed(names) if name.lower() in PART_NAMES}
+    # "train" alone among others is a class.
+    return parts if "train" in parts and (len(parts) > 1 or len(names) == 1) else {}
+
+
+def _masks_for(folder: Path) -> tuple[Path, Path] | None:
+    """The folders of images and of masks, if this one holds both or is a part within `images`."""
+    if (masks := _subfolder(folder, "masks")) and (images := _subfolder(folder, "images")):
+        return images, masks
+    above = folder.absolute().parent
+    if above.name.lower() == "images" and (masks := _subfolder(above.parent, "masks")):
+        return (folder, masks / folder.name) if (masks / folder.name).is_dir() else None
+    return None
+
+
+def _labelled_parts(folder: Path) -> dict[str, Path]:
+    pair = _masks_for(folder)
+    parts = _parts_in(pair[0] if pair else folder) or {"train": folder}
+    # A test folder often holds just images.
+    return {part: path for part, path in parts.items() if part != "test" or _masks_for(path) or _class_folders(path)}
+
+
+def has_labelled_images(folder: Path) -> bool:
+    return bool(_class_folders(folder))
+
+
+def _mask_pairs(images: Path, masks: Path) -> tuple[Paths, Paths]:
+    def by_stem(folder: Path) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for path in images_in(folder):
+            if (twin := found.setdefault(_name(os.path.splitext(path)[0]), path)) != path:
+                raise ValueError(f"'{folder / twin}' and '{folder / path}' differ only in their suffix; keep one")
         return found
 
-    images, masks = by_stem("images"), by_stem("masks")
-    if lonely := [path for stem, path in images.items() if stem not in masks]:
-        raise ValueError(f"'{lonely[0]}' has no mask in '{folder / 'masks'}'")
-    return [(path, masks[stem]) for stem, path in images.items()]
+    found_images, found_masks = by_stem(images), by_stem(masks)
+    if not found_images:
+        raise ValueError(f"'{images}' has no images")
+    if lonely := [path for stem, path in found_images.items() if stem not in found_masks]:
+        raise ValueError(f"'{images / lonely[0]}' has no mask in '{masks}'")
+    return Paths(images, found_images.values()), Paths(masks, (found_masks[stem] for stem in found_images))
 
 
-def _read_masked(parts: list[Path], size: Size) -> tuple[Dataset, int]:
-    groups = [_mask_pairs(part) for part in parts]
-    if not all(groups):
-        raise ValueError(f"'{parts[groups.index([])] / 'images'}' has no images")
-    data = read_segmented([pair for group in groups for pair in group], lambda path: open(path, "rb"), size, ())  # noqa: SIM115
-    labels = np.setdiff1d(data.targets, [VOID])
-    if len(labels) < 2:
-        raise ValueError(
-            f"the masks in '{parts[0]}' hold fewer than two classes: classes count from 0, and 255 is void"
-        )
-    return replace(data, classes=[str(label) for label in range(int(labels[-1]) + 1)]), len(groups[0])
+def _class_table_for(masks: Path) -> Path | None:
+    folder = masks.absolute().parent
+    is_part = masks.name.lower() in PART_NAMES or folder.name.lower() in PART_NAMES
+    tables = [folder / "classes.csv", *([folder.parent / "classes.csv"] if is_part else [])]
+    return next((table for table in tables if table.is_file()), None)
 
 
-def _read_classified(parts: list[Path], size: Size) -> tuple[Dataset, int]:
-    from hubel.images import read_image, resize
+class ImageFolder(ImageFiles):
+    """The images in a folder with a subfolder for each class, or with `images` and `masks`.
 
-    groups = [
-        [(path, _name(folder.name)) for folder in _visible(part) if folder.is_dir() for path in images_in(folder)]
-        for part in parts
-    ]
-    classes = sorted({name for _, name in groups[0]})
-    if len(classes) < 2 or not all(groups):
-        raise ValueError(
-            f"expected a folder of images for each class, or 'images' and 'masks', in '{parts[0]}' and its siblings"
-        )
-    paths, names = zip(*(entry for group in groups for entry in group), strict=True)
-    if unknown := sorted(set(names) - set(classes)):
-        raise ValueError(f"'{parts[-1]}' has the class '{unknown[0]}', which '{parts[0]}' lacks")
-    images = [resize(read_image(path), size) if size else read_image(path) for path in paths]
-    return Dataset(_stack(images, paths), np.searchsorted(classes, names), classes), len(groups[0])
-
-
-def load_folder(root: str | os.PathLike[str], size: Size = None) -> tuple[Dataset, Dataset]:
-    """The training and the held-out set in a folder.
-
-    It has a subfolder for each class, or `images` and `masks` whose values are the classes, with 255 for void.
-    Those may lie in `train` and in `val` or `test`; otherwise a fixed fifth is held out.
+    If these lie in `train` and `val` or `test`, this is the training part; pass a subfolder for another.
+    Images are stretched to `size`, and made grey or colour by `channels`. `classes` fixes the labels' order.
     """
-    folder = Path(root).expanduser()
-    inside = {path.name.lower(): path for path in _visible(folder) if path.is_dir()}
-    held_out = [inside[name] for name in _HELD_OUT_NAMES if name in inside][:1]
-    parts = [inside["train"], *held_out] if "train" in inside and (held_out or len(inside) == 1) else [folder]
-    data, first_count = (_read_masked if (parts[0] / "masks").is_dir() else _read_classified)(parts, size)
-    return data.split() if len(parts) == 1 else (data.subset(slice(first_count)), data.subset(slice(first_count, None)))
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        size: int | Size | None = None,
+        *,
+        channels: int | None = None,
+        classes: Sequence[str] | None = None,
+        stream: bool | None = None,
+    ) -> None:
+        folder = _labelled_parts(Path(path).expanduser())["train"]
+        settings: dict[str, Any] = {"size": size, "channels": channels, "stream": stream}
+        if pair := _masks_for(folder):
+            table = _class_table_for(pair[1])
+            names, colours = read_class_table(table) if table else ([], None)
+            super().__init__(*_mask_pairs(*pair), classes or names, colours, **settings)
+            return
+        if not (own := _class_folders(folder)):
+            raise ValueError(
+                f"expected a folder of images for each class, or 'images' and 'masks', in '{folder}'; "
+                "for a table of labels, give the CSV file itself"
+            )
+        # Labels follow names, so that a part may lack a class.
+        siblings = _parts_in(folder.absolute().parent) if folder.name.lower() in PART_NAMES else {}
+        known = classes or [*dict.fromkeys(map(_name, _class_folders(siblings["train"]) if siblings else own))]
+        places = {name: place for place, name in enumerate(known)}
+        if unknown := [name for name in own if _name(name) not in places]:
+            raise ValueError(f"'{folder}' has the class '{unknown[0]}', which the training data lacks")
+        counts = [0] * len(own)
+
+        def listed() -> Iterator[str]:
+            for place, name in enumerate(own):
+                for image in images_in(folder, name):
+                    counts[place] += 1
+                    yield image
+
+        images = Paths(folder, listed())
+        super().__init__(images, np.repeat([places[_name(name)] for name in own], counts), known, **settings)
+
+
+def folder_parts(root: str | os.PathLike[str], stream: bool | None = None) -> dict[str, ImageFiles]:
+    paths = _labelled_parts(Path(root).expanduser())
+    parts: dict[str, ImageFiles] = {part: ImageFolder(path, stream=stream) for part, path in paths.items()}
+    if parts["train"].labels is None:
+        most = max((part.classes for part in parts.values()), key=len)
+        for part in parts.values():
+            part.classes = most
+    return parts
+
+
+def load_folder(root: str | os.PathLike[str], size: Size | None = None) -> tuple[Dataset, Dataset]:
+    """An `ImageFolder` in memory, as the training part and `val`, `test`, or else a fixed fifth."""
+    parts = Parts(folder_parts(root))
+    both = parts.train, parts.validation or parts.test
+    channels = max(part.channels for part in both)
+    train, held_out = (part.resized(size or parts.train.size, channels).load() for part in both)
+    return train, held_out

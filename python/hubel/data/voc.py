@@ -5,8 +5,11 @@ from __future__ import annotations
 import io
 from pathlib import PurePosixPath
 
+import numpy as np
+
+from hubel._core import Preprocess
 from hubel.data.dataset import Dataset
-from hubel.data.folders import Size, read_segmented
+from hubel.data.samples import VOID, Size
 from hubel.data.sources import Folder, Source, find_file, read_members
 
 VOC2012 = Source(
@@ -35,6 +38,8 @@ def voc2012(root: Folder = None, download: bool = True, size: Size = (256, 256))
 
     Void pixels have the label 255.
     """
+    from hubel.images import decode_image, decode_mask, require_same_size, resize_mask
+
     folder = VOC2012.folder(root)
     first = find_file(folder, ["VOC2012", "VOCdevkit/VOC2012"], _LISTS)
 
@@ -49,7 +54,13 @@ def voc2012(root: Folder = None, download: bool = True, size: Size = (256, 256))
             (f"JPEGImages/{stem}.jpg", f"SegmentationClass/{stem}.png") for stem in listing.decode("utf-8-sig").split()
         ]
         files = read([name for pair in pairs for name in pair])
-        return read_segmented(pairs, lambda name: io.BytesIO(files[name]), size, _CLASSES + _MORE_CLASSES)
+        images, masks = [], []
+        for image_name, mask_name in pairs:
+            image = decode_image(io.BytesIO(files[image_name]), image_name)
+            mask = require_same_size(decode_mask(io.BytesIO(files[mask_name]), mask_name), image, mask_name)
+            images.append(Preprocess(size=size).fit(np.ascontiguousarray(image), 3))
+            masks.append(resize_mask(mask, size))
+        return Dataset(np.stack(images).transpose(0, 3, 1, 2), np.stack(masks), _CLASSES + _MORE_CLASSES, void=VOID)
 
     listings = read(_LISTS)
     return load(listings[_LISTS[0]]), load(listings[_LISTS[1]])

@@ -7,7 +7,7 @@ from typing import Literal
 
 from hubel import nn, optim
 from hubel._core import Augment, Preprocess
-from hubel.data import Dataset
+from hubel.data import Samples
 from hubel.trainer import Trainer
 
 
@@ -28,14 +28,14 @@ class Recipe:
     # None standardises each channel by the training set.
     preprocess: Preprocess | None = None
 
-    def trainer(self, network: nn.Module, train: Dataset) -> Trainer:
+    def trainer(self, network: nn.Module, train: Samples, accumulate: int = 1, distributed: bool = True) -> Trainer:
         optimizer: optim.Optimizer
         if self.optimizer == "sgd":
             optimizer = optim.SGD(network.parameters(), self.lr, momentum=0.9, weight_decay=self.weight_decay)
         else:
             kind = {"adamw": optim.AdamW, "adam": optim.Adam}[self.optimizer]
             optimizer = kind(network.parameters(), self.lr, weight_decay=self.weight_decay)
-        steps = self.epochs * Trainer.batches_per_epoch(len(train), self.batch_size)
+        steps = self.epochs * -(-Trainer.batches_per_epoch(len(train), self.batch_size) // accumulate)
         drops = [max(1, round(share * self.epochs)) for share in self.milestones]
         return Trainer(
             network,
@@ -46,4 +46,5 @@ class Recipe:
             preprocess=self.preprocess or train.standardise(),
             augment=self.augment,
             schedule=optim.MultiStepLR(optimizer, drops) if drops else optim.OneCycleLR(optimizer, self.lr, steps),
+            distributed=distributed,
         )

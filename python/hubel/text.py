@@ -1,0 +1,13 @@
+"""Names from users' files, made safe for where they are shown."""
+
+from __future__ import annotations
+
+
+def printable(text: str) -> str:
+    """Control characters are shown instead of being sent to the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def spreadsheet_text(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{printable(text)}" if text.lstrip().startswith(("=", "+", "-", "@")) else printable(text)
