@@ -16,6 +16,21 @@ from cases import CASES
 RATE = 1e-4
 
 
+def hubel_steps(net, x, labels):
+    """A trainer, its planned step, and a step by hand."""
+    import hubel as hb
+
+    optimizer = hb.optim.Adam(net.parameters(), RATE)
+    trainer = hb.Trainer(net, optimizer)
+
+    def eager():
+        optimizer.zero_grad()
+        hb.cross_entropy(net(x), labels).backward()
+        optimizer.step()
+
+    return trainer, lambda: trainer.step(x, labels).item(), eager
+
+
 def hubel_tasks(case, threads, weights, device):
     import hubel as hb
 
@@ -26,34 +41,26 @@ def hubel_tasks(case, threads, weights, device):
     np.savez(weights, **{key: value.numpy() for key, value in net.state_dict().items()})
     for parameter in net.parameters():
         parameter.lr_factor = 1
-    optimizer = hb.optim.Adam(net.parameters(), RATE)
-    trainer = hb.Trainer(net, optimizer)
-    x, labels = case.float_batch() if device == "cpu" else map(hb.tensor, case.float_batch())
-    fitter = hb.Trainer(net, optimizer, preprocess=hb.Preprocess(0.5, 0.25), augment=hb.Augment(4, flip=True))
-
-    def eager():
-        optimizer.zero_grad()
-        hb.cross_entropy(net(x), labels).backward()
-        optimizer.step()
+    trainer, step, eager = hubel_steps(
+        net, *(case.float_batch() if device == "cpu" else map(hb.tensor, case.float_batch()))
+    )
+    fitter = hb.Trainer(net, trainer.optimizer, preprocess=hb.Preprocess(0.5, 0.25), augment=hb.Augment(4, flip=True))
 
     def fit(count):
         data = tuple(map(hb.tensor, case.data(count)))
         return [seconds(lambda: fitter.fit(data, batch_size=case.batch)) / count]
 
-    return lambda: trainer.step(x, labels).item(), {"eager": lambda count: repeat(eager, count), "fit": fit}
+    return step, {"eager": lambda count: repeat(eager, count), "fit": fit}
 
 
-def torch_tasks(case, threads, weights, device, side):
-    import peer_networks
+def torch_step(net, weights, x, labels, side, device="cpu"):
     import torch
 
-    torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
-    net = getattr(peer_networks, case.network)(**case.options)
     net.load_state_dict({key: torch.tensor(value) for key, value in np.load(weights).items()})
     net.to(device)
     torch.backends.cudnn.benchmark = True
-    x, labels = (torch.tensor(array, device=device) for array in case.float_batch())
+    x, labels = (torch.tensor(array, device=device) for array in (x, labels))
     if "channels-last" in side:
         net, x = net.to(memory_format=torch.channels_last), x.contiguous(memory_format=torch.channels_last)
     optimizer = torch.optim.Adam(net.parameters(), RATE, fused=True)
@@ -70,7 +77,17 @@ def torch_tasks(case, threads, weights, device, side):
         optimizer.step()
         return loss.item()
 
-    return step, {}
+    return step
+
+
+def torch_tasks(case, threads, weights, device, side):
+    import peer_networks
+    import torch
+
+    torch.set_num_threads(threads)
+    return torch_step(
+        getattr(peer_networks, case.network)(**case.options), weights, *case.float_batch(), side, device
+    ), {}
 
 
 def seconds(work):

@@ -19,6 +19,8 @@ struct ProfileRow {
   double milliseconds = 0;
   /// The arithmetic that direct convolution or a plain matrix product needs; 0 for other kernels.
   double flops = 0;
+  /// The sizes of the tensors that it reads and writes.
+  double bytes = 0;
 };
 
 /// Where a plan's time goes, in order of execution.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <numeric>
+#include <set>
 
 #include "plan/arena.h"
 #include "plan/fusion.h"
@@ -19,8 +20,17 @@ ProfileRow row_for(const Job& job, const Kernel& kernel) {
     const bool has_algorithm = node == job.anchor && *kernel.algorithm != '\0';
     names.push_back(has_algorithm ? text(node->op->name, "[", kernel.algorithm, "]") : node->op->name);
   }
+  std::set<ValueId> touched;
+  for (const Node* node : job.nodes) touched.insert(node->inputs.begin(), node->inputs.end());
+  for (const Node* node : job.nodes) {
+    for (const ValueId value : node->outputs) touched.erase(value);
+  }
+  touched.insert(job.stored.begin(), job.stored.end());
+  Index bytes = 0;
+  for (const ValueId value : touched) bytes += value == no_value ? 0 : job.graph->values[value].type.bytes();
   const Node& main = job.anchor != nullptr ? *job.anchor : *job.nodes.back();
-  return {main.label, join(names, " + "), job.graph->dims(main.outputs[0]), 0, kernel.flops};
+  return {main.label, join(names, " + "), job.graph->dims(main.outputs[0]),
+          0,          kernel.flops,       static_cast<double>(bytes)};
 }
 
 }  // namespace

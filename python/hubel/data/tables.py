@@ -72,7 +72,9 @@ def _columns(path: Path, headings: list[str], first: list[str]) -> tuple[int, in
     named = [column for column, heading in enumerate(headings) if heading in _LABEL_HEADINGS]
     images = [column for column, cell in enumerate(first) if _is_image(cell) and column not in named]
     if not images:
-        raise ValueError(f"'{path}' needs a column of image paths, such as photos/1.jpg; its first row is {first}")
+        raise ValueError(
+            f"'{path}' needs a column of image paths, such as photos/1.jpg, below at most one row of headings; got {first}"
+        )
     part = next((column for column, heading in enumerate(headings) if heading in _PART_HEADINGS), None)
     labels = named or [column for column in range(len(first)) if column not in (images[0], part)]
     if len(labels) != 1:
@@ -92,7 +94,9 @@ def _class_name(cell: str, where: str) -> str:
 def _sorted_classes(path: Path, names: set[str]) -> list[str]:
     seen: dict[str, str] = {}
     for name in sorted(names):
-        if (twin := seen.setdefault(name.casefold(), name)) != name:
+        if (
+            twin := seen.setdefault(" ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split()), name)
+        ) != name:
             raise ValueError(f"'{path}' has the labels '{twin}' and '{name}'; spell one class one way")
     return sorted(sorted(names), key=int) if all(re.fullmatch(r"-?\d{1,18}", name) for name in names) else sorted(names)
 
