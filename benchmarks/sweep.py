@@ -49,10 +49,9 @@ def machine_limits():
 def share_of_floor(profile):
     """Each kernel's least time for its arithmetic, or for the bytes that no cache holds, as a share of the plan's."""
     operations, bandwidth = machine_limits()
-    floor = 0
-    for row in profile.rows:
-        saving = 2.25 if "2x2]" in row.operations else 4 if "winograd" in row.operations else 1
-        floor += max(row.flops / saving / operations, row.bytes / bandwidth * (row.bytes > 32 << 20))
+    floor = sum(
+        max(row.flops / row.saving / operations, row.bytes / bandwidth * (row.bytes > 32 << 20)) for row in profile.rows
+    )
     return 1000 * floor / profile.milliseconds
 
 
@@ -180,10 +179,8 @@ def main():
             step, call, ratios, floors = measure(case, sides, f"{folder}/network", options)
             results.append((case.family, ratios))
             figures = "  ".join(f"{kind} {ratio:.2f}x" for kind, ratio in ratios.items())
-            print(
-                f"{case.name:14}{case.shape!s:20}step {step:7.2f} ms  call {call:6.2f} ms  {figures}  floors {floors[0]:.0%} {floors[1]:.0%}",
-                flush=True,
-            )
+            times = f"step {step:7.2f} ms ({floors[0]:3.0%} floor)  call {call:6.2f} ms ({floors[1]:3.0%} floor)"
+            print(f"{case.name:14}{case.shape!s:20}{times}  {figures}", flush=True)
     print_summary(results)
 
 

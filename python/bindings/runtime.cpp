@@ -43,8 +43,8 @@ void bind_runtime(nb::module_& m) {
   m.def("instruction_sets", instruction_sets, "The kernel builds that this CPU can run, fastest first.");
   m.def("set_instruction_set", set_instruction_set, "name"_a, "Use one of `instruction_sets()`.");
   m.def("get_instruction_set", get_instruction_set, "The kernel build in use.");
-  m.def("set_conv_algorithm", set_conv_algorithm, "name"_a, "Run 3x3 convolutions by 'auto', 'direct' or 'winograd'.");
-  m.def("get_conv_algorithm", get_conv_algorithm, "How 3x3 convolutions run.");
+  m.def("set_conv_algorithm", set_conv_algorithm, "name"_a, "Run convolutions by 'auto', 'direct' or 'winograd'.");
+  m.def("get_conv_algorithm", get_conv_algorithm, "How convolutions run.");
   m.def("set_default_device", set_default_device, "device"_a,
         "Make this thread's new layers and tensors on 'cpu' or 'cuda'.");
   m.def("get_default_device", get_default_device, "Where this thread makes new layers and tensors.");

@@ -1,6 +1,7 @@
 // Every convolution algorithm against plain loops in double precision, on drawn shapes. Under the
 // sanitizers this also checks the kernels' bounds.
 
+#include <array>
 #include <random>
 
 #include "support.h"
@@ -77,7 +78,11 @@ TEST_P(Convolution, Direct) {
 TEST_P(Convolution, Winograd) {
   set_conv_algorithm("winograd");
   check_drawn(25, [&] {
-    return Case{draw(1, 4), draw(1, 40), draw(1, 70), 1, draw(3, 14), draw(3, 18), 3, 3, 1, draw(0, 3), 1};
+    const int64_t side = std::array{3, 3, 3, 5, 6, 7}[draw(0, 5)];
+    const int64_t dilation = draw(1, 2);
+    const int64_t least = side * dilation;
+    return Case{draw(1, 4), draw(1, 30), draw(1, 70), draw(1, 2), least + draw(0, 9), least + draw(0, 12), side,
+                side,       1,           draw(0, 3),  dilation};
   });
 }
 

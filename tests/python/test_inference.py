@@ -28,6 +28,8 @@ ENDINGS = [
     lambda f, y, a: f.batch_norm(y, a.flatten(), a.flatten() ** 2 + 1).clamp(-1, 2),
     lambda f, y, a: f.relu(y * a + a).clamp(None, 1) + 1,
     lambda f, y, a: f.relu(y + a) + y,
+    lambda f, y, a: f.leaky_relu(y + a, 0.2),
+    lambda f, y, a: f.leaky_relu(y + a, 1.5),
     lambda f, y, a: y + y,
 ]
 
@@ -62,10 +64,10 @@ def test_convolutions_finish_their_results(
 
 
 @pytest.mark.cpu
-@pytest.mark.parametrize("shape", [(1, 130, 7, 7), (1, 200, 8, 5), (1, 256, 6, 7)])
+@pytest.mark.parametrize("shape", [(1, 130, 7, 7), (1, 200, 8, 6), (1, 256, 6, 7)])
 def test_few_tiles_with_large_weights_take_small_tiles(shape, rng):
     kernels = planned(lambda f, x, w: f.conv2d(x, w, padding=1), normal(rng, *shape), normal(rng, 150, shape[1], 3, 3))
-    assert hb.get_instruction_set() == "baseline" or kernels == ["convolve[winograd 2x2]"]
+    assert hb.get_instruction_set() == "baseline" or kernels in (["convolve[winograd 2x2]"], ["convolve[winograd 3x3]"])
 
 
 @pytest.mark.parametrize("kernel", [1, 3])

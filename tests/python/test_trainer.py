@@ -2,6 +2,7 @@
 
 import copy
 import random
+import re
 
 import numpy as np
 import peer_networks
@@ -216,5 +217,24 @@ def test_a_buffer_that_forward_changes_is_changed_by_each_step():
 def test_a_plan_fuses_and_reuses_memory(rng):
     net = hb.models.net_a()
     profile = hb.Trainer(net, sgd(net)).profile(normal(rng, 50, 3, 32, 32), np.zeros(50, int), repeats=1)
-    assert "affine + relu + convolve[winograd] + channel_moments" in [row.operations for row in profile.rows]
+    assert any(
+        re.fullmatch(r"affine \+ relu \+ convolve\[winograd ...\] \+ channel_moments", row.operations)
+        for row in profile.rows
+    )
     assert profile.arena_bytes < 6 * 50 * 64 * 32 * 32 * 4
+
+
+@pytest.mark.parametrize("side", [1, 3])
+def test_joined_channels_get_their_gradients_without_a_cut(side, rng):
+    def forward(x, a, b, w):
+        return hb.conv2d(hb.cat([hb.conv2d(x, a), hb.relu(hb.conv2d(x, b))], 1), w, padding=side // 2)
+
+    weights = normal(rng, 17, 3, 1, 1), normal(rng, 20, 3, 1, 1), normal(rng, 9, 37, side, side)
+    x, target = normal(rng, 2, 3, 6, 7), normal(rng, 2, 9, 6, 7)
+    planned, eager = Function(forward, *weights), Function(forward, *weights)
+    trainer = hb.Trainer(planned, hb.optim.SGD(planned.parameters(), lr=1), nn.MSELoss())
+    assert [row.shape[1] for row in trainer.profile(x, target, 1).rows if "input_grad" in row.operations] == [17, 20]
+    trainer.step(x, target)
+    hb.mse_loss(eager(x), target).backward()
+    for found, expected in zip(planned.parameters(), eager.parameters(), strict=True):
+        assert_close(found, expected - expected.grad)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from oracle import check, normal
+from oracle import assert_close, check, normal
 
 import hubel as hb
 
@@ -68,12 +68,59 @@ def test_depthwise_convolution(batch, maps, sides, kernel, stride, padding, dila
 
 @pytest.mark.cpu
 @pytest.mark.parametrize("algorithm", ["direct", "winograd"])
-@given(st.integers(1, 5), channels, channels, pairs(1, 25), pairs(0, 3), threads, generators)
-def test_both_algorithms_for_3x3(algorithm, batch, inputs, maps, sides, padding, count, rng):
-    assume(fits(sides, (3, 3), padding))
+@given(
+    st.integers(1, 5),
+    channels,
+    channels,
+    pairs(1, 25),
+    pairs(0, 3),
+    st.sampled_from([3, 3, 3, 5, 6, 7]),
+    st.sampled_from([1, 1, 2, 3]),
+    st.sampled_from([1, 1, 2]),
+    threads,
+    generators,
+)
+def test_both_algorithms_for_square_kernels(
+    algorithm, batch, inputs, maps, sides, padding, side, dilation, groups, count, rng
+):
+    sides = [size + (side - 3) * dilation for size in sides]
+    assume(fits(sides, (side, side), padding, (dilation, dilation)))
     hb.set_num_threads(count)
     hb.set_conv_algorithm(algorithm)
-    check_convolution(rng, (batch, inputs, *sides), maps, (3, 3), padding=padding)
+    check_convolution(
+        rng,
+        (batch, inputs * groups, *sides),
+        maps * groups,
+        (side, side),
+        padding=padding,
+        dilation=dilation,
+        groups=groups,
+    )
+
+
+@pytest.mark.cpu
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize(
+    ("tile", "side"), [(2, 3), (3, 3), (4, 3), (5, 3), (6, 3), (2, 5), (3, 5), (4, 5), (3, 6), (2, 7)]
+)
+def test_each_of_winograds_rules(tile, side, rng):
+    hb.set_conv_algorithm("winograd")
+    shape, layer = (200, 70, tile + side - 1, tile + side - 1), hb.nn.Conv2d(70, 33, side)
+    profile = hb.Trainer(layer, hb.optim.SGD(layer.parameters()), lambda y, _: y.sum()).profile(
+        normal(rng, *shape), np.zeros(200), 1
+    )
+    assert f"convolve[winograd {tile}x{tile}]" in str(profile)
+    check_convolution(rng, shape, 33, (side, side))
+
+
+@pytest.mark.cpu
+def test_a_long_sum_for_the_weights_stays_accurate(rng):
+    hb.set_num_threads(1)
+    # With inputs of 1, each weight's gradient is the sum of the output's.
+    weight, gradient = hb.zeros(8, 8, 7, 7).requires_grad_(), hb.randn(100, 8, 150, 150)
+    hb.conv2d(hb.ones(100, 8, 156, 156), weight).backward(gradient)
+    sums = gradient.numpy().sum((0, 2, 3), np.float64)
+    assert_close(weight.grad, np.broadcast_to(sums[:, None, None, None], weight.shape))
 
 
 @pytest.mark.parametrize(
@@ -84,6 +131,9 @@ def test_both_algorithms_for_3x3(algorithm, batch, inputs, maps, sides, padding,
         ((1, 16, 10, 530), 16, 3, {"padding": 1}),
         ((2, 3, 70, 410), 20, 7, {"padding": 3, "stride": 2}),
         ((3, 600, 7, 7), 300, 1, {}),
+        ((2, 40, 30, 30), 1100, 1, {}),
+        ((3, 48, 41, 37), 64, 3, {"padding": 4, "dilation": 4, "groups": 2}),
+        ((1, 1100, 9, 40), 1100, 3, {"padding": 1, "groups": 1100}),
         ((2, 130, 15, 15), 270, 3, {"stride": 2}),
         ((2, 24, 30, 30), 24, 3, {"padding": 12, "dilation": 12}),
         ((2, 8, 33, 33), 8, 2, {"stride": 40}),
@@ -107,7 +157,7 @@ def test_the_switch_picks_the_algorithm_of_all_three_passes(algorithm, expected,
     x = normal(rng, 8, 32, 16, 16)
     table = str(hb.Trainer(net, hb.optim.SGD(net.parameters()), hb.nn.MSELoss()).profile(x, x, repeats=1))
     for name in ("convolve", "convolve_input_grad", "convolve_weight_grad"):
-        assert f"{name}[{expected}]" in table
+        assert f"{name}[{expected}" in table
 
 
 @given(

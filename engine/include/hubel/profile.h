@@ -21,6 +21,8 @@ struct ProfileRow {
   double flops = 0;
   /// The sizes of the tensors that it reads and writes.
   double bytes = 0;
+  /// How many times fewer multiplications than `flops` counts its algorithm does.
+  double saving = 1;
 };
 
 /// Where a plan's time goes, in order of execution.

@@ -33,7 +33,7 @@ HUBEL_API std::vector<std::string> instruction_sets();
 HUBEL_API void set_instruction_set(const std::string& name);
 HUBEL_API std::string get_instruction_set();
 
-/// How 3x3 convolutions run: "auto" picks by shape, "direct" never uses Winograd's algorithm, and
+/// How convolutions run: "auto" picks by shape, "direct" never uses Winograd's algorithm, and
 /// "winograd" uses it wherever it applies.
 HUBEL_API void set_conv_algorithm(const std::string& name);
 HUBEL_API std::string get_conv_algorithm();

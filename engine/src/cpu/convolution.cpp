@@ -2,9 +2,10 @@
 
 #include "cpu/convolution.h"
 
-#include <numeric>
+#include <cmath>
 
 #include "core/settings.h"
+#include "core/system.h"
 #include "cpu/fields.h"
 #include "cpu/multiplier.h"
 #include "hubel/runtime.h"
@@ -16,33 +17,7 @@ bool is_depthwise(const SlidingShape& layer) {
   return layer.groups == layer.in_channels && layer.groups == layer.out_channels;
 }
 
-/// The side of the tiles that are fastest, or 0 if Winograd's algorithm is not.
-Index winograd_side(const SlidingShape& layer, const Pass& pass, bool packs_once) {
-  const auto fits = [](const SlidingAxis& axis) { return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1; };
-  if (!fits(layer.rows) || !fits(layer.columns) || layer.groups != 1) return 0;
-  if (conv_algorithm() != ConvAlgorithm::Auto) return conv_algorithm() == ConvAlgorithm::Winograd ? 4 : 0;
-  if (std::min(pass.in_channels, pass.out_channels) < 8) return 0;
-  // Costs are in cycles, at two multiply-adds of vectors each. Side 1 stands for direct convolution.
-  const auto lanes = static_cast<double>(routines().lanes);
-  const auto in_vectors = static_cast<double>(ceil_div(pass.in_channels, routines().lanes));
-  const auto out_vectors = static_cast<double>(ceil_div(pass.out_channels, routines().lanes));
-  const double weights = static_cast<double>(pass.in_channels) * out_vectors;
-  const auto cost = [&](Index side) {
-    const auto planes = static_cast<double>((side + 2) * (side + 2));
-    const auto tiles =
-        static_cast<double>(pass.batch * ceil_div(pass.rows.output, side) * ceil_div(pass.columns.output, side));
-    const double products = tiles * planes / 2 * weights;
-    const double transforms = side == 1 ? 0 : tiles * planes * 3.6 * (in_vectors + out_vectors);
-    if (!packs_once) return products + transforms + (side == 1 ? 0 : 16 * lanes * weights);
-    // A model's weights come from beyond the second cache at about 6 bytes a cycle, while the products run.
-    const double streaming = planes * weights * lanes * 4 / 6;
-    return std::max(products, streaming) + 0.5 * std::min(products, streaming) + transforms;
-  };
-  const Index side = packs_once && cost(2) < cost(4) ? 2 : 4;
-  return cost(side) < cost(1) ? side : 0;
-}
-
-// The other algorithms differ in what their vectors run along, and so in the lanes that they waste.
+// Algorithms differ in what their vectors run along, and so in the lanes that they waste.
 // Each cost is in cycles for one output pixel of the layer.
 
 double vectors(Index count) { return static_cast<double>(ceil_div(count, routines().lanes)); }
@@ -83,16 +58,69 @@ double planar_cost(const SlidingShape& layer, const Pass& pass) {
   return overhang(layer, pass) * waste * (products + 0.7 * (maps + static_cast<double>(pass.in_channels)));
 }
 
-enum class Algorithm : std::uint8_t { Direct, Winograd, Depthwise, Patches, Planar };
+/// In cycles for the whole layer. With a tile of 1, this is direct convolution on the same terms.
+double winograd_cost(const Pass& pass, const WinogradRule& rule, Index dilation, bool packs_once) {
+  const Index side = rule.tile > 1 ? rule.tile * dilation : 1;
+  const auto tiles =
+      static_cast<double>(pass.batch * ceil_div(pass.rows.output, side) * ceil_div(pass.columns.output, side) *
+                          (rule.tile > 1 ? dilation * dilation : 1));
+  const double points = rule.tile + rule.kernel - 1;
+  const double weights =
+      points * points * static_cast<double>(pass.in_channels) * std::max(vectors(pass.out_channels / pass.groups), 1.3);
+  const double bytes = weights * static_cast<double>(routines().lanes) * sizeof(float);
+  const bool spills = !packs_once && rule.tile > 1 && 2 * bytes > static_cast<double>(system::level2_cache_bytes());
+  const double products = tiles * weights * (spills ? 0.6 : 0.5);
+  const double transforms = rule.tile == 1 ? 0
+                                           : tiles * points * points * (4 + 0.35 * points) *
+                                                 (vectors(pass.in_channels) + vectors(pass.out_channels));
+  if (!packs_once) return products + transforms + bytes * (rule.tile > 1 ? 0.3 : 0.2);
+  // A model's weights come from beyond the second cache at about 6 bytes a cycle, while the products run.
+  return std::max(products, bytes / 6) + 0.5 * std::min(products, bytes / 6) + transforms;
+}
 
-Algorithm choose(const Job& job, const SlidingShape& layer, const Pass& pass) {
-  if (FieldSource::is_dynamic(job)) return Algorithm::Patches;
-  if (is_depthwise(layer)) return Algorithm::Depthwise;
-  if (winograd_side(layer, pass, job.constant_sources) > 0) return Algorithm::Winograd;
-  const double patches = patch_cost(layer, pass);
-  const double planar = planar_cost(layer, pass);
-  if (layer.groups != 1 || 0.9 * direct_cost(layer, pass) < std::min(patches, planar)) return Algorithm::Direct;
-  return patches < planar ? Algorithm::Patches : Algorithm::Planar;
+/// The fastest of Winograd's rules, if it costs less than `share` of direct convolution.
+std::optional<int> winograd_rule(const Job& job, const SlidingShape& layer, const Pass& pass, bool sums_weights,
+                                 double share) {
+  const SlidingAxis& axis = layer.rows;
+  const bool fits = axis.stride == 1 && layer.columns.stride == 1 && axis.kernel == layer.columns.kernel &&
+                    axis.dilation == layer.columns.dilation && axis.dilation <= 6;
+  const bool is_forced = conv_algorithm() == ConvAlgorithm::Winograd;
+  const bool is_wide = std::min(pass.in_channels, pass.out_channels) >= 8 * pass.groups;
+  if (!fits || conv_algorithm() == ConvAlgorithm::Direct || !(is_forced || is_wide)) return {};
+  const auto cost = [&](const WinogradRule& rule) {
+    return winograd_cost(pass, rule, axis.dilation, job.constant_sources);
+  };
+  double least = is_forced ? impossible : share * cost({1, static_cast<int>(axis.kernel), 1});
+  std::optional<int> best;
+  for (int number = 0; number < winograd_rule_count; ++number) {
+    const WinogradRule& rule = winograd_rules[number];
+    // Errors grow with the root of the length of a sum. This bound keeps them below 1e-5.
+    const Index terms = sums_weights ? pass.batch * pass.rows.output * pass.columns.output /
+                                           (Index{rule.tile} * rule.tile * winograd_summed_tiles)
+                                     : pass.in_channels / pass.groups;
+    if (rule.kernel != axis.kernel || rule.error * std::sqrt(terms) > 1000 || cost(rule) >= least) continue;
+    least = cost(rule);
+    best = number;
+  }
+  return best;
+}
+
+enum class Algorithm : std::uint8_t { Direct, Winograd, Depthwise, Patches, Planar };
+struct Choice {
+  Algorithm algorithm;
+  int rule = 0;
+};
+
+Choice choose(const Job& job, const SlidingShape& layer, const Pass& pass, bool sums_weights) {
+  if (FieldSource::is_dynamic(job)) return {Algorithm::Patches};
+  if (is_depthwise(layer)) return {Algorithm::Depthwise};
+  const double direct = direct_cost(layer, pass);
+  const double patches = layer.groups == 1 ? patch_cost(layer, pass) : impossible;
+  const double planar = layer.groups == 1 ? planar_cost(layer, pass) : impossible;
+  if (const auto rule = winograd_rule(job, layer, pass, sums_weights, std::min({direct, patches, planar}) / direct))
+    return {Algorithm::Winograd, *rule};
+  if (0.9 * direct < std::min(patches, planar)) return {Algorithm::Direct};
+  return {patches < planar ? Algorithm::Patches : Algorithm::Planar};
 }
 
 const Dims& input_dims(const Job& job, size_t input) { return job.graph->dims(job.anchor->inputs[input]); }
@@ -104,18 +132,21 @@ KernelPointer labelled(KernelPointer kernel, const char* algorithm, const Pass& 
   return kernel;
 }
 
+KernelPointer labelled(KernelPointer kernel, const WinogradRule& rule, const Pass& pass) {
+  static constexpr std::array names{"winograd 2x2", "winograd 3x3", "winograd 4x4", "winograd 5x5", "winograd 6x6"};
+  kernel->saving = std::pow(static_cast<double>(rule.tile * rule.kernel) / (rule.tile + rule.kernel - 1), 2);
+  return labelled(std::move(kernel), names[rule.tile - 2], pass);
+}
+
 KernelPointer convolve(const Job& job, const SlidingShape& layer, bool backward) {
   const Pass pass(layer, backward);
-  switch (choose(job, layer, pass)) {
+  switch (const auto [algorithm, rule] = choose(job, layer, pass, false); algorithm) {
     case Algorithm::Depthwise: {
       KernelPointer kernel = backward ? nullptr : depthwise_filter(job, layer);
       return labelled(kernel != nullptr ? std::move(kernel) : depthwise_convolution(job, pass, false), "depthwise",
                       pass);
     }
-    case Algorithm::Winograd: {
-      const Index side = winograd_side(layer, pass, job.constant_sources);
-      return labelled(winograd_convolution(job, pass, side), side == 4 ? "winograd" : "winograd 2x2", pass);
-    }
+    case Algorithm::Winograd: return labelled(winograd_convolution(job, pass, rule), winograd_rules[rule], pass);
     case Algorithm::Patches:
       return labelled((backward ? patch_input_grad : patch_convolution)(job, layer), "patches", pass);
     case Algorithm::Planar: return labelled(planar_convolution(job, pass), "planar", pass);
@@ -139,9 +170,9 @@ KernelPointer prepare_convolution_weight_grad(const Job& job) {
   const SlidingShape layer =
       convolution_shape(input_dims(job, 0), output_dims(job), input_dims(job, 1), job.anchor->ints);
   const Pass pass(layer, false);
-  switch (choose(job, layer, pass)) {
+  switch (const auto [algorithm, rule] = choose(job, layer, pass, true); algorithm) {
     case Algorithm::Depthwise: return labelled(depthwise_weight_grad(job, pass, false), "depthwise", pass);
-    case Algorithm::Winograd: return labelled(winograd_weight_grad(job, pass), "winograd", pass);
+    case Algorithm::Winograd: return labelled(winograd_weight_grad(job, pass, rule), winograd_rules[rule], pass);
     case Algorithm::Patches: return labelled(patch_weight_grad(job, layer), "patches", pass);
     case Algorithm::Planar: return labelled(planar_weight_grad(job, pass), "planar", pass);
     default: return labelled(direct_weight_grad(job, pass), "direct", pass);
@@ -176,62 +207,6 @@ void pack_tap(const Routines& simd, const Pass& pass, const float* weights, Inde
   const float* const first = weights + (group * layer_out * pass.taps + tap) * layer_in;
   pack_matrix(simd, to, to_stride, first + in.begin * in_stride + out.begin * out_stride, in_stride, out_stride,
               in.size(), out.size());
-}
-
-WeightGradKernel::WeightGradKernel(const Job& job, const Pass& pass, Index in_slice, Index out_slice)
-    : pass_(pass),
-      x_(Program::reader(job, 0)),
-      dy_(Program::reader(job, 1)),
-      group_in_(pass.in_channels / pass.groups),
-      group_out_(pass.out_channels / pass.groups),
-      in_slice_(even_piece(group_in_, in_slice, in_slice >= simd_.lanes ? simd_.lanes : 1)),
-      out_slice_(even_piece(group_out_, out_slice, simd_.lanes)),
-      result_(job.anchor->outputs[0]) {}
-
-Index WeightGradKernel::slice_count() const {
-  return pass_.groups * ceil_div(group_in_, in_slice_) * ceil_div(group_out_, out_slice_);
-}
-
-void WeightGradKernel::schedule(Index blocks) {
-  const Index threads = get_num_threads();
-  blocks_ = blocks;
-  if (threads > 1 && slice_count() < 4 * threads) {
-    // More tasks even out the threads' speeds, but each ends by writing out its slice.
-    constexpr double least_pixels = 32 << 10;
-    const double pixels = pass_.multiplications / static_cast<double>(weight_count());
-    shares_ = threads / std::gcd(threads, slice_count());
-    while (shares_ * slice_count() < 4 * threads && pixels / static_cast<double>(shares_) > least_pixels) shares_ *= 2;
-    shares_ = std::min(shares_, blocks);
-  }
-  workspace_bytes = (shares_ - 1) * weight_count() * Index{sizeof(float)};
-}
-
-void WeightGradKernel::run(Buffers buffers, void* workspace) const {
-  float* const result = buffer(buffers, result_);
-  const auto result_of = [&](Index share) {
-    return share == 0 ? result : static_cast<float*>(workspace) + (share - 1) * weight_count();
-  };
-  const Index across = ceil_div(group_in_, in_slice_);
-  const Index down = ceil_div(group_out_, out_slice_);
-  parallel_for(shares_ * slice_count(), [&](Index task) {
-    const Index group = task / across / down % pass_.groups;
-    const Index part = task / slice_count();
-    const Range in = piece(group_in_, in_slice_, task % across);
-    const Range out = piece(group_out_, out_slice_, task / across % down).moved(group * group_out_);
-    Scratch scratch;
-    Evaluator x(x_, buffers, scratch);
-    Evaluator dy(dy_, buffers, scratch);
-    run_task({share(blocks_, shares_, part), in.moved(group * group_in_), out,
-              result_of(part) + out.begin * pass_.taps * group_in_ + in.begin, buffers, scratch, x, dy});
-  });
-  if (shares_ == 1) return;
-  parallel_ranges(weight_count(), weight_count() * shares_, [&](Range range) {
-    for (Index part = 1; part < shares_; ++part) {
-      float* const total = result + range.begin;
-      simd_.formula[static_cast<int>(Formula::Add)](
-          {{{total, 0, -1}, {result_of(part) + range.begin, 0, -1}}, total, 0, 1, range.size(), 0, 0});
-    }
-  });
 }
 
 }  // namespace hubel::cpu

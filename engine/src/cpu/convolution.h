@@ -10,9 +10,9 @@ namespace hubel::cpu {
 /// Each takes the anchor's inputs as (input, weight), or for a weight gradient as (x, dy).
 KernelPointer direct_convolution(const Job& job, const Pass& pass);
 KernelPointer direct_weight_grad(const Job& job, const Pass& pass);
-/// `side` is 2 or 4: that of the output's tiles.
-KernelPointer winograd_convolution(const Job& job, const Pass& pass, Index side);
-KernelPointer winograd_weight_grad(const Job& job, const Pass& pass);
+/// `rule` is a place in `winograd_rules`.
+KernelPointer winograd_convolution(const Job& job, const Pass& pass, int rule);
+KernelPointer winograd_weight_grad(const Job& job, const Pass& pass, int rule);
 KernelPointer planar_convolution(const Job& job, const Pass& pass);
 KernelPointer planar_weight_grad(const Job& job, const Pass& pass);
 KernelPointer patch_convolution(const Job& job, const SlidingShape& layer);
@@ -24,6 +24,13 @@ KernelPointer depthwise_convolution(const Job& job, const Pass& pass, bool share
 /// A faster forward pass for the commonest cases, or null.
 KernelPointer depthwise_filter(const Job& job, const SlidingShape& layer);
 KernelPointer depthwise_weight_grad(const Job& job, const Pass& pass, bool shared);
+
+/// The tiles that go through a rule together, and those that its weight gradient adds to the sums at once.
+inline Index winograd_block_tiles(const WinogradRule& rule) {
+  const int points = rule.tile + rule.kernel - 1;
+  return (points == 4 ? 9 : points == 5 ? 6 : 4) * tile_rows;
+}
+constexpr Index winograd_summed_tiles = 48;
 
 /// Copies one tap's weights as a matrix, from a group's input channels to its output channels.
 void pack_tap(const Routines& simd, const Pass& pass, const float* weights, Index group, Index tap, Range in, Range out,

@@ -12,7 +12,7 @@ struct Slices {
   /// Blocks are `growth` times as large as those that fit the first cache with input and output.
   Slices(const Pass& pass, const Routines& simd, bool plain_input, Index growth = 1)
       : channels(pass.in_channels),
-        width(even_piece(channels, 256, simd.lanes)),
+        width(even_piece(channels, 1024, simd.lanes)),
         count(ceil_div(channels, width)),
         padded(round_up(channels, simd.lanes)),
         tiling(pass, growth * block_positions(pass), width, width, plain_input) {
@@ -21,7 +21,7 @@ struct Slices {
 
   Index block_positions(const Pass& pass) const {
     // Blocks that overlap their neighbours are larger than the first cache, to keep the overlap small.
-    const Index floats = pass.rows.reach(1) > pass.rows.step ? 16 << 10 : 8 << 10;
+    const Index floats = pass.rows.reach(1) > pass.rows.step ? 64 << 10 : 8 << 10;
     const Index pixels =
         std::max(pass.rows.step * pass.columns.step, pass.rows.phase_count() * pass.columns.phase_count());
     const Index fitting = std::clamp<Index>(floats / pixels / width, 4, 512);

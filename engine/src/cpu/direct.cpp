@@ -8,10 +8,14 @@
 namespace hubel::cpu {
 namespace {
 
-/// How many positions a block can have while its input fills a quarter of the second cache.
-Index cached_positions(const Pass& pass, Index channels, Index most) {
-  const Index floats = channels * pass.rows.step * pass.columns.step;
-  return std::clamp<Index>(system::level2_cache_bytes() / 4 / Index{sizeof(float)} / floats, 4 * tile_rows, most);
+/// How many positions a block can have while what it reads and writes fills a part of the second
+/// cache, which must also hold the next block.
+Index cached_positions(const Pass& pass, Index in_floats, Index out_floats, Index most) {
+  const Index floats = in_floats * pass.rows.step * pass.columns.step +
+                       out_floats * pass.rows.phase_count() * pass.columns.phase_count();
+  // Windows that overlap need larger blocks, or these would be mostly border.
+  const Index least = std::min((pass.taps > 1 ? 16 : 4) * tile_rows, most);
+  return std::clamp<Index>(system::level2_cache_bytes() / 8 / Index{sizeof(float)} / floats, least, most);
 }
 
 /// For each tap and channel, the offset from a position's input pixel.
@@ -56,7 +60,8 @@ class DirectKernel final : public FusedKernel {
   Index block_positions() const {
     const Index for_all_threads = ceil_div(all_positions() * panels_, 2 * Index{get_num_threads()});
     const Index most = 32 * tile_rows / (pass_.rows.phase_count() * pass_.columns.phase_count());
-    return cached_positions(pass_, pass_.in_channels, std::max(4 * tile_rows, std::min(most, for_all_threads)));
+    return cached_positions(pass_, reader_.traffic(), writer_.traffic(),
+                            std::max(4 * tile_rows, std::min(most, for_all_threads)));
   }
 
   void pack(Buffers buffers, float* packed) const override {
@@ -141,11 +146,13 @@ class DirectKernel final : public FusedKernel {
 class DirectWeightGrad final : public WeightGradKernel {
  public:
   DirectWeightGrad(const Job& job, const Pass& pass)
-      : WeightGradKernel(job, pass, std::max<Index>(most_rows(pass) / pass.taps, 1), most_columns),
+      : WeightGradKernel(job, pass, std::max<Index>(most_rows(pass) / pass.taps, 1), most_columns(pass)),
         panel_(even_piece(out_slice_, simd_.panel, simd_.lanes)),
         stride_(round_up(panel_, simd_.lanes)),
-        tiling_(pass, cached_positions(pass, in_slice_, 128 * simd_.panel / stride_), in_slice_, stride_,
-                x_.is_plain()),
+        tiling_(pass,
+                cached_positions(pass, x_.traffic() * in_slice_ / pass.in_channels,
+                                 dy_.traffic() * out_slice_ / pass.out_channels, 128 * simd_.panel / stride_),
+                in_slice_, stride_, x_.is_plain()),
         sum_rows_(multiples(pass.taps * in_slice_, stride_)),
         whole_slice_(channel_offsets(tiling_.phases[0], in_slice_)),
         last_slice_(channel_offsets(tiling_.phases[0], (group_in_ - 1) % in_slice_ + 1)) {
@@ -153,11 +160,13 @@ class DirectWeightGrad final : public WeightGradKernel {
   }
 
  private:
-  static constexpr Index most_columns = 256;
   /// A slice's sums fill at most half of the second cache.
+  static Index most_sums() { return system::level2_cache_bytes() / 2 / Index{sizeof(float)}; }
+  static Index most_columns(const Pass& pass) {
+    return std::clamp<Index>(most_sums() / (pass.taps * pass.in_channels / pass.groups), 256, 2048);
+  }
   static Index most_rows(const Pass& pass) {
-    return system::level2_cache_bytes() / 2 / Index{sizeof(float)} /
-           std::clamp<Index>(pass.out_channels / pass.groups, 64, most_columns);
+    return most_sums() / std::clamp<Index>(pass.out_channels / pass.groups, 64, most_columns(pass));
   }
 
   void run_task(const Task& task) const override {

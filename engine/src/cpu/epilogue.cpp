@@ -25,12 +25,14 @@ std::optional<Epilogue> Epilogue::of(const FormulaList& writer) {
     };
     const bool fits = affine ? take(1, Kind::Channel, Scaled, e.scale_) && take(2, Kind::Channel, Shifted, e.shift_)
                       : adds ? take(1, Kind::Channel, Shifted, e.shift_) || take(1, Kind::Dense, Added, e.residual_)
-                             : f == Formula::Copy || f == Formula::Relu || f == Formula::Clamp;
+                             : f == Formula::Copy || f == Formula::Relu || f == Formula::Clamp ||
+ (f == Formula::LeakyRelu && step.p > 0 && step.p <= 1);
     if (!fits) return {};
     if (f != Formula::Copy && f != Formula::Affine && f != Formula::Add) {
       if (std::exchange(done, Clamped) == Clamped) return {};
       e.low_ = f == Formula::Clamp ? step.p : 0;
       if (f == Formula::Clamp) e.high_ = step.q;
+      if (f == Formula::LeakyRelu) e.slope_ = step.p;
     }
     running = step.target;
     e.result_ = writer.slots[running].value;
@@ -42,7 +44,7 @@ Finish Epilogue::bind(Buffers buffers, Index offset, Index channel) const {
   const auto at = [&](ValueId value, Index place) {
     return value == no_value ? nullptr : buffer(buffers, value) + place;
   };
-  return {at(result_, offset), at(scale_, channel), at(shift_, channel), at(residual_, offset), low_, high_};
+  return {at(result_, offset), at(scale_, channel), at(shift_, channel), at(residual_, offset), low_, high_, slope_};
 }
 
 }  // namespace hubel::cpu

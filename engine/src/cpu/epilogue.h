@@ -17,7 +17,7 @@ class Epilogue {
 
  private:
   ValueId result_ = no_value, scale_ = no_value, shift_ = no_value, residual_ = no_value;
-  float low_ = -__builtin_inff(), high_ = __builtin_inff();
+  float low_ = -__builtin_inff(), high_ = __builtin_inff(), slope_ = 0;
 };
 
 }  // namespace hubel::cpu

@@ -43,9 +43,22 @@ class ProductKernel final : public FusedKernel {
   }
 
  private:
+  const float* slab_in(const float* b, Index matrix, Range depth, Range columns) const {
+    return b + matrix * depth_ * columns_ + depth.begin * b_row_ + columns.begin * b_column_;
+  }
+
   void pack_slab(float* to, const float* b, Index matrix, Range depth, Range columns) const {
-    pack_matrix(simd_, to, stride_, b + matrix * depth_ * columns_ + depth.begin * b_row_ + columns.begin * b_column_,
-                b_row_, b_column_, depth.size(), columns.size());
+    pack_matrix(simd_, to, stride_, slab_in(b, matrix, depth, columns), b_row_, b_column_, depth.size(),
+                columns.size());
+  }
+
+  /// A slab's lines are too many short runs for the processor to foresee.
+  void prefetch_slab(const float* b, Index matrix, Range depth, Range columns) const {
+    const bool by_rows = b_column_ == 1;
+    const float* line = slab_in(b, matrix, depth, columns);
+    for (Index left = (by_rows ? depth : columns).size(); left > 0; --left, line += by_rows ? b_row_ : b_column_) {
+      for (Index at = 0; at < (by_rows ? columns : depth).size(); at += most_lanes) __builtin_prefetch(line + at, 0, 2);
+    }
   }
 
   void pack(Buffers buffers, float* packed) const override {
@@ -73,6 +86,9 @@ class ProductKernel final : public FusedKernel {
           b = part.packed + ((matrix * panels_ + item % panels_) * depth_ + k) * stride_;
         } else {
           pack_slab(slab, buffer(part.buffers, b_), matrix, depth, columns);
+          const bool is_last = depth.end == depth_;
+          prefetch_slab(buffer(part.buffers, b_), matrix, piece(depth_, slab_, is_last ? 0 : k / slab_ + 1),
+                        is_last ? piece(columns_, panel_, (item + 1) % panels_) : columns);
         }
         multiply({a + k * a_column_,
                   a_rows_.data(),

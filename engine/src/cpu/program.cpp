@@ -87,16 +87,20 @@ void Evaluator::run_chunk(Range rows, Range columns, const float* block, Index b
       case Kind::Temporary: bound_[i] = {bases_[i], width, -1};
     }
   }
+  // The next chunk arrives from memory while the later steps work on this one.
+  const auto ahead = [&](int slot) { return program_.slots[slot].kind == Kind::Dense ? chunk_floats : 0; };
   for (const FormulaList::Step& step : program_.steps) {
     const Rows& target = bound_[step.target];
     FormulaCall call;
     call.out = const_cast<float*>(target.data);
     call.out_stride = target.stride;
+    call.out_ahead = ahead(step.target);
     call.p = step.p;
     call.q = step.q;
     bool one_row = target.stride == width;
     for (size_t i = 0; i < step.operands.size(); ++i) {
       call.in[i] = bound_[step.operands[i]];
+      call.in_ahead[i] = ahead(step.operands[i]);
       one_row = one_row && (call.in[i].stride == width || call.in[i].mask == 0);
     }
     call.rows = one_row ? 1 : rows.size();

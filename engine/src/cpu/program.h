@@ -2,6 +2,7 @@
 
 // Runs a list of formulas on a few rows at a time, while those are in the cache.
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -25,6 +26,12 @@ class Program : FormulaList {
   std::optional<Epilogue> as_epilogue() const { return Epilogue::of(*this); }
   /// The cost of one element, roughly in floats moved.
   Index cost() const { return std::ssize(steps) + std::ssize(sums); }
+
+  /// The floats of whole tensors that it reads and writes for each row.
+  Index traffic() const {
+    const auto is_dense = [](const Slot& slot) { return slot.kind == Slot::Kind::Dense; };
+    return columns() * (joined.empty() ? std::ranges::count_if(slots, is_dense) : 1);
+  }
 
   /// How many doubles an evaluator needs for its sums.
   Index sum_count() const { return 2 * std::ssize(sums) * sum_stride(); }

@@ -45,9 +45,10 @@ class Kernel {
   virtual void run(Buffers buffers, void* workspace) const = 0;
 
   Index workspace_bytes = 0;
-  /// For profiles: the algorithm, if there is a choice, and the arithmetic that the plain one needs.
+  /// For profiles: the algorithm, if there is a choice, the arithmetic that the plain one needs, and how
+  /// many times fewer multiplications this one does.
   const char* algorithm = "";
-  double flops = 0;
+  double flops = 0, saving = 1;
   /// Whether it can find a fault in its inputs' values, such as a label out of range.
   bool checks_values = false;
 };

@@ -30,7 +30,7 @@ ProfileRow row_for(const Job& job, const Kernel& kernel) {
   for (const ValueId value : touched) bytes += value == no_value ? 0 : job.graph->values[value].type.bytes();
   const Node& main = job.anchor != nullptr ? *job.anchor : *job.nodes.back();
   return {main.label, join(names, " + "), job.graph->dims(main.outputs[0]),
-          0,          kernel.flops,       static_cast<double>(bytes)};
+          0,          kernel.flops,       static_cast<double>(bytes), kernel.saving};
 }
 
 }  // namespace
@@ -45,6 +45,7 @@ Plan::Plan(Graph graph, bool constant_sources) : graph_(std::move(graph)), id_(+
     const auto maker = std::ranges::find_if(graph_.nodes, [&](const Node& node) { return node.outputs[0] == output; });
     if (maker == graph_.nodes.end() || maker->op == &alias_op) add_copy(output);
   }
+  if (!constant_sources) split_input_gradients(graph_);
   remove_idle_nodes(graph_);
   for (Job& job : fuse(graph_, results_of(graph_), backend)) {
     if (job.anchor != nullptr && job.anchor->op == &alias_op) {

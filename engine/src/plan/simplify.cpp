@@ -1,6 +1,7 @@
 #include "plan/simplify.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 namespace hubel {
@@ -23,6 +24,49 @@ ValueIds results_of(const Graph& graph) {
   ValueIds results = graph.outputs;
   for (const auto& [target, value] : graph.updates) results.push_back(value);
   return results;
+}
+
+void split_input_gradients(Graph& graph) {
+  std::vector<std::vector<size_t>> readers(graph.values.size());
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    for (const ValueId input : graph.nodes[i].inputs) {
+      if (input != no_value) readers[input].push_back(i);
+    }
+  }
+  const ValueIds results = results_of(graph);
+  std::map<size_t, const Node*> wholes;
+  for (const Node& whole : graph.nodes) {
+    const ValueId value = whole.outputs[0];
+    if (std::string_view(whole.op->name) != "convolve_input_grad" || whole.inputs.size() != 2) continue;
+    const Dims& dims = graph.dims(value);
+    const auto takes_channels = [&](size_t reader) {
+      const Dims& ints = graph.nodes[reader].ints;
+      return std::string_view(graph.nodes[reader].op->name) == "window" && ints[1] >= 16 &&
+             ints == Dims{dims[0], ints[1], dims[2], dims[3], 0, ints[5], 0, 0, 1, 1, 1, 1};
+    };
+    const bool has_one_group = graph.dims(whole.inputs[1])[1] == dims[1];
+    if (!has_one_group || readers[value].size() > 2 || std::ranges::count(results, value) > 0 ||
+        !std::ranges::all_of(readers[value], takes_channels))
+      continue;
+    for (const size_t reader : readers[value]) wholes[reader] = &whole;
+  }
+  if (wholes.empty()) return;
+  std::vector<Node> nodes;
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    nodes.push_back(graph.nodes[i]);
+    if (!wholes.contains(i)) continue;
+    // The window moves from the result to the weights.
+    Node part = *wholes[i];
+    Node& window = nodes.back();
+    TensorType weights = graph.values[part.inputs[1]].type;
+    weights.dims[1] = part.ints.end()[-3] = window.ints[1];
+    std::ranges::copy(weights.dims, window.ints.begin());
+    window.inputs = {std::exchange(part.inputs[1], static_cast<ValueId>(graph.values.size()))};
+    part.outputs = std::exchange(window.outputs, {part.inputs[1]});
+    graph.values.push_back({weights});
+    nodes.push_back(std::move(part));
+  }
+  graph.nodes = std::move(nodes);
 }
 
 void remove_idle_nodes(Graph& graph) {

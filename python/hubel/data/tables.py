@@ -73,7 +73,8 @@ def _columns(path: Path, headings: list[str], first: list[str]) -> tuple[int, in
     images = [column for column, cell in enumerate(first) if _is_image(cell) and column not in named]
     if not images:
         raise ValueError(
-            f"'{path}' needs a column of image paths, such as photos/1.jpg, below at most one row of headings; got {first}"
+            f"'{path}' needs a column of image paths, such as photos/1.jpg, "
+            f"below at most one row of headings; got {first}"
         )
     part = next((column for column, heading in enumerate(headings) if heading in _PART_HEADINGS), None)
     labels = named or [column for column in range(len(first)) if column not in (images[0], part)]

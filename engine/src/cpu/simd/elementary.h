@@ -32,7 +32,7 @@ struct Math {
     const Vec rounded = x * 1.44269504F + 0x1.8p23F;
     const Vec n = rounded - 0x1.8p23F;
     const Vec r = x - n * ln2_high - n * ln2_low;
-    const Vec series = polynomial(r, 1.0F, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040);
+    const Vec series = 1 + (r + r * r * (polynomial(r, 1.0F / 2, 1.0F / 6, 1.0F / 24) + r * r * r * polynomial(r, 1.0F / 120, 1.0F / 720, 1.0F / 5040)));
 #if defined(__AVX512F__)
     return _mm512_maskz_scalef_ps(0xffff, series, n);
 #else
@@ -73,12 +73,13 @@ struct Math {
     return square > 81 ? one : abs(ratio) > 1 ? one : ratio;
   }
 
-  /// By the Chebyshev fit to erfc of Press et al., whose relative error is under 1.2e-7.
+  /// The tail is the density times a minimax fit, whose relative error is under 1.5e-7. The two do not wait for each other.
   HUBEL_INLINE static Vec normal_cdf(Vec x) {
-    const Vec t = 1 / (1 + abs(x) * 0.35355339F);
-    const Vec fit = polynomial(t, -1.26551223F, 1.00002368F, 0.37409196F, 0.09678418F, -0.18628806F, 0.27886807F,
-                               -1.13520398F, 1.48851587F, -0.82215223F, 0.17087277F);
-    const Vec tail = 0.5F * t * exp(fit - 0.5F * x * x);
+    const Vec t = 1 / (1 + abs(x) * 0.3015625F);
+    const Vec square = t * t;
+    const Vec fit = t * polynomial(square, 1.202598928e-01F, 1.012381824e-01F, -4.741389307e-02F, -1.551960800e-01F) +
+                    square * polynomial(square, 1.212530264e-01F, 1.254710007e-01F, 1.985549385e-01F, 3.583286047e-02F);
+    const Vec tail = fit * exp(-0.5F * x * x);
     return x < 0 ? tail : 1 - tail;
   }
 };

@@ -15,13 +15,15 @@ class Finisher {
         shift_(finish.shift != nullptr ? load(finish.shift + channel) : Vec{}),
         low_(splat(finish.low)),
         high_(splat(finish.high)),
+        slope_(finish.slope),
         count_(count) {}
 
   /// A NaN comes through both comparisons.
   HUBEL_INLINE void operator()(Index offset, Vec value) const {
     value = value * scale_ + shift_;
     if (residual_ != nullptr) value += load(residual_ + offset);
-    value = low_ > value ? low_ : value;
+    const Vec low = slope_ > 0 ? value * slope_ : low_;
+    value = low > value ? low : value;
     store(out_ + offset, high_ < value ? high_ : value, count_);
   }
 
@@ -29,6 +31,7 @@ class Finisher {
   float* out_;
   const float* residual_;
   Vec scale_, shift_, low_, high_;
+  float slope_;
   Index count_;
 };
 

@@ -29,6 +29,8 @@ struct FormulaCall {
   float* out;
   Index out_stride, rows, columns;
   float p, q;
+  /// How far past each operand and the result to prefetch.
+  Index in_ahead[most_operands] = {}, out_ahead = 0;
 };
 
 struct SumCall {
@@ -44,10 +46,11 @@ struct Stream {
 };
 
 /// Stores `clamp(value * scale + shift + residual, low, high)` in `out`. The other pointers may be null.
+/// With a `slope` from 0 to 1, the lower bound is that share of the value instead.
 struct Finish {
   float* out;
   const float *scale = nullptr, *shift = nullptr, *residual = nullptr;
-  float low = -__builtin_inff(), high = __builtin_inff();
+  float low = -__builtin_inff(), high = __builtin_inff(), slope = 0;
 };
 
 /// c[c_rows[r] + n] = sum over k of a[a_rows[r] + a_depth[k]] * b[k * b_stride + n], for at most
@@ -75,16 +78,20 @@ struct TileLayout {
   Index tile, row, column;
 };
 
-/// Winograd's transforms for F(4x4, 3x3) and F(2x2, 3x3), by the side of the tiles that they take and give.
-enum class Transform : unsigned char {
-  Input6to6,
-  Output6to4,
-  Gradient4to6,
-  Weight3to6,
-  WeightGradient6to3,
-  Input4to4,
-  Output4to2,
-  Weight3to4
+/// Winograd's F(tile x tile, kernel x kernel).
+struct WinogradRule {
+  int tile, kernel;
+  /// Roughly how many times the rounding error of direct convolution it has.
+  int error;
+};
+constexpr WinogradRule winograd_rules[] = {{2, 3, 2}, {3, 3, 2}, {4, 3, 4},  {5, 3, 8},  {6, 3, 16},
+                                           {2, 5, 4}, {3, 5, 8}, {4, 5, 15}, {3, 6, 16}, {2, 7, 19}};
+constexpr int winograd_rule_count = sizeof winograd_rules / sizeof(WinogradRule);
+
+/// The destination is padded.
+using Transform = void (*)(const TileLayout& to, const TileLayout& from, Index tiles, Index channels);
+struct Transforms {
+  Transform input, output, output_gradient, weight, weight_gradient;
 };
 
 /// Windows that slide over each channel apart. Tap t of pixel p is `in[in_pixels[p] + taps[t]]`.
@@ -175,8 +182,7 @@ struct Routines {
   void (*scatter)(const Patches&);
   void (*mix)(const Mix&);
   void (*transpose)(float* to, Index to_stride, const float* from, Index from_stride, Index rows, Index columns);
-  /// The destination is padded.
-  void (*transform[8])(const TileLayout& to, const TileLayout& from, Index tiles, Index channels);
+  Transforms winograd[winograd_rule_count];
   /// `weights` has a row for each tap and a last one for the bias.
   void (*slide)(const Slide&, const float* weights, Index weight_stride);
   /// Adds the weights' gradients to padded rows laid out alike. `out` holds the result's gradient.

@@ -7,20 +7,37 @@
 namespace hubel::cpu {
 namespace {
 
+/// Whether this operand is one that may come from memory, rather than a value for each channel.
+constexpr bool may_stream(Formula formula, int operand) {
+  if (formula == Formula::Affine || formula == Formula::AffineRelu) return operand == 0;
+  if (formula == Formula::Blend) return operand == 0 || operand == 2;
+  return formula != Formula::AffineReluGrad || operand < 2;
+}
+
 template <Formula formula>
 void apply_formula(const FormulaCall& call) {
   constexpr int count = formula_traits[static_cast<int>(formula)].operands;
   Rows in[count + 1];
-  HUBEL_UNROLL for (int i = 0; i < count; ++i) in[i] = call.in[i];
+  Index ahead[count + 1];
+  HUBEL_UNROLL for (int i = 0; i < count; ++i) {
+    in[i] = call.in[i];
+    ahead[i] = call.in_ahead[i];
+  }
   const Vec p = splat(call.p);
   const Vec q = splat(call.q);
   const Index columns = call.columns;
   const Index out_stride = call.out_stride;
+  const Index out_ahead = call.out_ahead;
   float* out = call.out;
   for (Index left = call.rows; left > 0; --left, out += out_stride) {
     for (Index c = 0; c < columns; c += lanes) {
       Vec operands[count + 1];
-      HUBEL_UNROLL for (int i = 0; i < count; ++i) operands[i] = load(in[i].data + (c & in[i].mask), columns - c);
+      HUBEL_UNROLL for (int i = 0; i < count; ++i) {
+        const float* const at = in[i].data + (c & in[i].mask);
+        if (may_stream(formula, i)) __builtin_prefetch(at + ahead[i], 0, 2);
+        operands[i] = load(at, columns - c);
+      }
+      __builtin_prefetch(out + c + out_ahead, 1);
       store(out + c, evaluate<formula, Math>(operands, p, q), columns - c);
     }
     HUBEL_UNROLL for (int i = 0; i < count; ++i) in[i].data += in[i].stride;
@@ -73,8 +90,42 @@ void sum_columns(const SumCall& call) {
   }
 }
 
+constexpr Index most_turned_columns = 48;
+
+/// The softmax of a vector's worth of short rows, turned so that each lane holds one row.
+inline void softmax_turned(const float* in, Index columns, float* maxima, float* sums, float* out, const float* scale) {
+  Vec values[most_turned_columns];
+  constexpr int rounds = __builtin_ctz(lanes);
+  for (Index c = 0; c < columns; c += lanes)
+    shuffle_rows<lanes, rounds, Vec>(reinterpret_cast<float*>(values + c), lanes, in + c, columns);
+  Vec top = splat(-infinity);
+  for (Index c = 0; c < columns; ++c) top = top > values[c] ? top : values[c];
+  Vec total{};
+  for (Index c = 0; c < columns; ++c) total += values[c] = Math::exp(values[c] - top);
+  store(maxima, top);
+  store(sums, total);
+  if (out == nullptr) return;
+  const Vec factor = load(scale) / total;
+  for (Index c = 0; c < columns; ++c) values[c] *= factor;
+  for (Index c = 0; c < columns; c += lanes) {
+    Vec rows[lanes];
+    shuffle_rows<lanes, rounds, Vec>(reinterpret_cast<float*>(rows), lanes, reinterpret_cast<float*>(values + c),
+                                     lanes);
+    HUBEL_UNROLL for (int r = 0; r < lanes; ++r) store(out + r * columns + c, rows[r], columns - c);
+  }
+}
+
 inline void softmax_rows(const float* in, Index rows, Index columns, float* maxima, float* sums, float* out,
                          const float* scale) {
+  if (columns <= most_turned_columns && rows >= lanes) {
+    for (Index next = 0; next < rows; next += lanes) {
+      const Index r = least(next, rows - lanes);
+      for (Index c = 0; c < columns * lanes; c += most_lanes) __builtin_prefetch(in + (r + 4 * lanes) * columns + c);
+      softmax_turned(in + r * columns, columns, maxima + r, sums + r, out == nullptr ? out : out + r * columns,
+                     out == nullptr ? scale : scale + r);
+    }
+    return;
+  }
   const auto at = [&](Index r, Index c) {
     return first_lanes(columns - c) ? load(in + r * columns + c) : splat(-infinity);
   };

@@ -137,15 +137,16 @@ HUBEL_INLINE void pool_window(const PoolRow& p, const Span& columns, float* out)
       // As in PyTorch, the winner is the last NaN, or else the first maximum.
       Vec best = splat(-infinity);
       Ints winner{};
+      Ints last_nan = Ints{} - 1;
       for_each_tap([&](Index y, Index x, int tap) {
         const Vec value = input(y, x);
         winner = value > best ? Ints{} + tap : winner;
-        winner = Math::is_nan(value) ? Ints{} + tap : winner;
         best = value > best ? value : best;
-        best = Math::is_nan(value) ? value : best;
+        last_nan = Math::is_nan(value) ? Ints{} + tap : last_nan;
       });
+      winner = last_nan < 0 ? winner : last_nan;
       if constexpr (kind == Pooling::Max) {
-        store(out + c, best, p.channels - c);
+        store(out + c, last_nan < 0 ? best : splat(__builtin_nanf("")), p.channels - c);
       } else {
         const Vec gradient = load(out + c);
         for_each_tap([&](Index y, Index x, int tap) { add_gradient(y, x, winner == tap ? gradient : Vec{}); });
@@ -162,6 +163,8 @@ template <Pooling kind>
     float* const out = p.out + window * p.channels;
     if (p.rows.count == 2 && columns.count == 2) {
       pool_window<kind, 2>(p, columns, out);
+    } else if (p.rows.count == 3 && columns.count == 3) {
+      pool_window<kind, 3>(p, columns, out);
     } else {
       pool_window<kind, 0>(p, columns, out);
     }

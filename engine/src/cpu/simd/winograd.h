@@ -1,102 +1,117 @@
 #pragma once
 
-// Winograd's F(4x4, 3x3), vectorised across channels. The interpolation points are 0, ±a, ±b and
-// infinity; these a and b lose far less precision than the usual 1 and 2.
+// Winograd's transforms, vectorised across channels. They all follow from the interpolation points:
+// 0 if their number is even, then pairs of opposite sign, then infinity.
 
 #include "cpu/simd/vector.h"
 
 namespace hubel::cpu {
 namespace {
 
+/// For each number of points from 4, the pairs that a search found to lose the least precision.
+constexpr double pair_points[5][3] = {{1}, {0.375, 1.25}, {0.625, 1.5}, {0.25, 0.875, 1.75}, {0.5, 1, 2}};
+
+template <int n>
 struct Points {
-  static constexpr float a = 0.625F, b = 1.5F, aa = a * a, bb = b * b;
-  /// The reciprocals of the Lagrange denominators, which the weights carry.
-  static constexpr float at_zero = 1 / (aa * bb), at_a = 1 / (2 * aa * (aa - bb)), at_b = 1 / (2 * bb * (bb - aa));
+  static constexpr int pairs = (n - 1) / 2, zeros = 1 - n % 2;
 
-  HUBEL_INLINE static void plus_minus(Vec* pair, Vec even, float point, Vec odd) {
-    pair[0] = even + point * odd;
-    pair[1] = even - point * odd;
+  constexpr Points() {
+    for (int without = 0; without <= pairs; ++without) {
+      double product[n]{1};
+      for (int p = 0; p < pairs; ++p) {
+        for (int k = pairs; k >= 0 && p != without; --k) product[k] = (k > 0 ? product[k - 1] : 0) - square(p) * product[k];
+      }
+      for (int k = 0; k <= pairs; ++k) vanishing[without][k] = static_cast<float>(product[k]);
+      double value = 0;
+      for (int k = pairs; k >= 0; --k) value = value * (without < pairs ? square(without) : 0) + product[k];
+      if (without < pairs) value *= 2 * (zeros == 1 ? square(without) : pair_points[n - 4][without]);
+      scales[without] = static_cast<float>(1 / value);
+    }
+    for (int p = 0; p < pairs; ++p) {
+      for (int k = 0; k < n; ++k) powers[p][k] = k == 0 ? 1 : static_cast<float>(pair_points[n - 4][p]) * powers[p][k - 1];
+    }
   }
+
+  static constexpr double square(int pair) { return pair_points[n - 4][pair] * pair_points[n - 4][pair]; }
+
+  /// The coefficients in x² of the polynomial that is 0 at all pairs but one; in the last row, at all pairs.
+  float vanishing[pairs + 1][pairs + 1]{};
+  /// The reciprocals of Lagrange's denominators, which the weights carry: of each pair's first point, and of 0.
+  float scales[pairs + 1]{};
+  float powers[pairs][n]{};
 };
 
-struct InputRule : Points {
-  static constexpr int in = 6, out = 6;
+template <int n>
+constexpr Points<n> points;
+
+/// Multiplies `n` inputs by each point's Lagrange numerator.
+template <int n>
+struct InputRule {
+  static constexpr int in = n, out = n, pairs = Points<n>::pairs, zeros = Points<n>::zeros;
+
+  /// Every second input from `d` on, times a row of `vanishing`.
+  HUBEL_INLINE static Vec weighted(const Vec* d, int row) {
+    const int degree = row == pairs ? pairs : pairs - 1;
+    Vec sum = d[2 * degree];
+    HUBEL_UNROLL for (int k = pairs - 1; k >= 0; --k) {
+      if (k < degree) sum += points<n>.vanishing[row][k] * d[2 * k];
+    }
+    return sum;
+  }
+
   HUBEL_INLINE static void apply(const Vec* d, Vec* t) {
-    t[0] = d[4] - (aa + bb) * d[2] + aa * bb * d[0];
-    plus_minus(t + 1, d[4] - bb * d[2], a, d[3] - bb * d[1]);
-    plus_minus(t + 3, d[4] - aa * d[2], b, d[3] - aa * d[1]);
-    t[5] = d[5] - (aa + bb) * d[3] + aa * bb * d[1];
+    if constexpr (zeros == 1) t[0] = weighted(d, pairs);
+    HUBEL_UNROLL for (int p = 0; p < pairs; ++p) {
+      const Vec upper = weighted(d + zeros + 1, p);
+      const Vec lower = weighted(d + zeros, p);
+      t[zeros + 2 * p] = upper + points<n>.powers[p][1] * lower;
+      t[zeros + 2 * p + 1] = upper - points<n>.powers[p][1] * lower;
+    }
+    t[n - 1] = weighted(d + zeros, pairs);
   }
 };
 
-struct OutputRule : Points {
-  static constexpr int in = 6, out = 4;
-  HUBEL_INLINE static void apply(const Vec* m, Vec* y) {
-    y[0] = m[0] + (m[1] + m[2]) + (m[3] + m[4]);
-    y[1] = a * (m[1] - m[2]) + b * (m[3] - m[4]);
-    y[2] = aa * (m[1] + m[2]) + bb * (m[3] + m[4]);
-    y[3] = m[5] + aa * a * (m[1] - m[2]) + bb * b * (m[3] - m[4]);
+/// Evaluates a polynomial with `count` coefficients at the points: for output gradients, or scaled for weights.
+template <int n, int count, bool scaled>
+struct SpreadRule {
+  static constexpr int in = count, out = n, pairs = Points<n>::pairs, zeros = Points<n>::zeros;
+
+  HUBEL_INLINE static void apply(const Vec* c, Vec* t) {
+    if constexpr (zeros == 1) t[0] = scaled ? points<n>.scales[pairs] * c[0] : c[0];
+    HUBEL_UNROLL for (int p = 0; p < pairs; ++p) {
+      Vec parts[2] = {c[0], c[1]};
+      HUBEL_UNROLL for (int k = 2; k < count; ++k) parts[k % 2] += points<n>.powers[p][k - k % 2] * c[k];
+      const float scale = scaled ? points<n>.scales[p] : 1;
+      const Vec even = scale * parts[0];
+      const float point = scale * points<n>.powers[p][1];
+      t[zeros + 2 * p] = even + point * parts[1];
+      // Without the point 0, a pair's denominators differ in sign.
+      t[zeros + 2 * p + 1] = scaled && zeros == 0 ? point * parts[1] - even : even - point * parts[1];
+    }
+    t[n - 1] = c[count - 1];
   }
 };
 
-/// The transpose of OutputRule.
-struct GradientRule : Points {
-  static constexpr int in = 4, out = 6;
-  HUBEL_INLINE static void apply(const Vec* y, Vec* m) {
-    m[0] = y[0];
-    plus_minus(m + 1, y[0] + aa * y[2], a, y[1] + aa * y[3]);
-    plus_minus(m + 3, y[0] + bb * y[2], b, y[1] + bb * y[3]);
-    m[5] = y[3];
-  }
-};
+/// The transpose of SpreadRule: for outputs, or scaled for the weights' gradients.
+template <int n, int count, bool scaled>
+struct GatherRule {
+  static constexpr int in = n, out = count, pairs = Points<n>::pairs, zeros = Points<n>::zeros;
 
-struct WeightRule : Points {
-  static constexpr int in = 3, out = 6;
-  HUBEL_INLINE static void apply(const Vec* w, Vec* u) {
-    u[0] = at_zero * w[0];
-    plus_minus(u + 1, at_a * (w[0] + aa * w[2]), at_a * a, w[1]);
-    plus_minus(u + 3, at_b * (w[0] + bb * w[2]), at_b * b, w[1]);
-    u[5] = w[2];
-  }
-};
-
-/// The transpose of WeightRule.
-struct WeightGradientRule : Points {
-  static constexpr int in = 6, out = 3;
-  HUBEL_INLINE static void apply(const Vec* u, Vec* w) {
-    w[0] = at_zero * u[0] + at_a * (u[1] + u[2]) + at_b * (u[3] + u[4]);
-    w[1] = at_a * a * (u[1] - u[2]) + at_b * b * (u[3] - u[4]);
-    w[2] = u[5] + at_a * aa * (u[1] + u[2]) + at_b * bb * (u[3] + u[4]);
-  }
-};
-
-// F(2x2, 3x3), at 0, ±1 and infinity, saves less and has smaller weights.
-
-struct SmallInputRule {
-  static constexpr int in = 4, out = 4;
-  HUBEL_INLINE static void apply(const Vec* d, Vec* t) {
-    t[0] = d[0] - d[2];
-    t[1] = d[1] + d[2];
-    t[2] = d[2] - d[1];
-    t[3] = d[3] - d[1];
-  }
-};
-
-struct SmallOutputRule {
-  static constexpr int in = 4, out = 2;
-  HUBEL_INLINE static void apply(const Vec* m, Vec* y) {
-    y[0] = m[0] + m[1] + m[2];
-    y[1] = m[1] - m[2] + m[3];
-  }
-};
-
-struct SmallWeightRule {
-  static constexpr int in = 3, out = 4;
-  HUBEL_INLINE static void apply(const Vec* w, Vec* u) {
-    u[0] = w[0];
-    u[1] = 0.5F * (w[0] + w[2] + w[1]);
-    u[2] = 0.5F * (w[0] + w[2] - w[1]);
-    u[3] = w[2];
+  HUBEL_INLINE static void apply(const Vec* t, Vec* c) {
+    HUBEL_UNROLL for (int p = 0; p < pairs; ++p) {
+      const Vec* const pair = t + zeros + 2 * p;
+      const Vec parts[2] = {pair[0] + pair[1], pair[0] - pair[1]};
+      HUBEL_UNROLL for (int k = 0; k < count; ++k) {
+        const Vec term = (scaled ? points<n>.scales[p] : 1) * points<n>.powers[p][k] * parts[(k + (scaled && zeros == 0 ? 1 : 0)) % 2];
+        if (p > 0) {
+          c[k] += term;
+        } else if (k == 0 && zeros == 1) {
+          c[k] = (scaled ? points<n>.scales[pairs] : 1) * t[0] + term;
+        } else {
+          c[k] = k == count - 1 ? t[n - 1] + term : term;
+        }
+      }
+    }
   }
 };
 
@@ -127,6 +142,11 @@ void transform_tiles(const TileLayout& to_layout, const TileLayout& from_layout,
     }
   }
 }
+
+template <int rule, int tile = winograd_rules[rule].tile, int kernel = winograd_rules[rule].kernel, int n = tile + kernel - 1>
+constexpr Transforms transforms_of{transform_tiles<InputRule<n>>, transform_tiles<GatherRule<n, tile, false>>,
+                                   transform_tiles<SpreadRule<n, tile, false>>, transform_tiles<SpreadRule<n, kernel, true>>,
+                                   transform_tiles<GatherRule<n, kernel, true>>};
 
 }  // namespace
 }  // namespace hubel::cpu
