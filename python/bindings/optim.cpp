@@ -25,7 +25,8 @@ void bind_optim(nb::module_& m) {
       .def_rw("dampening", &ParamGroup::dampening)
       .def_rw("nesterov", &ParamGroup::nesterov)
       .def_rw("betas", &ParamGroup::betas)
-      .def_rw("eps", &ParamGroup::eps);
+      .def_rw("eps", &ParamGroup::eps)
+      .def_rw("ns_steps", &ParamGroup::ns_steps);
 
   // Groups travel as copies, since adding one moves the others.
   nb::class_<Optimizer>(m, "Optimizer")
@@ -34,6 +35,7 @@ void bind_optim(nb::module_& m) {
              group.params = params;
              new (self) Optimizer(kind == "SGD"    ? Optimizer::Kind::SGD
                                   : kind == "Adam" ? Optimizer::Kind::Adam
+                                  : kind == "Muon" ? Optimizer::Kind::Muon
                                                    : Optimizer::Kind::AdamW,
                                   std::move(group));
            })

@@ -106,3 +106,51 @@ def test_state_carries_a_run_over():
 def test_bad_settings_are_refused(make, words):
     with pytest.raises(ValueError, match=words):
         make(nn.Parameter([1.0]))
+
+
+def orthogonalised(matrix):
+    """The iteration acts on each singular value alone."""
+    left, values, right = np.linalg.svd(matrix / np.linalg.norm(matrix), full_matrices=False)
+    for _ in range(5):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    return left * values @ right
+
+
+@pytest.mark.parametrize("shape", [(5, 3, 2, 2), (20, 7), (1, 4)])
+@pytest.mark.parametrize("nesterov", [True, False])
+def test_muon_follows_its_formula_and_pytorch(shape, nesterov, rng):
+    start = normal(rng, *shape)
+    weight, peer = hb.nn.Parameter(start), torch.nn.Parameter(torch.tensor(start).flatten(1))
+    optimizers = [kind([p], 0.1, 0.2, 0.8, nesterov) for kind, p in ((hb.optim.Muon, weight), (torch.optim.Muon, peer))]
+    expected, momentum = start.reshape(shape[0], -1).astype(float), 0
+    for _ in range(3):
+        gradient = normal(rng, *expected.shape)
+        weight.grad, peer.grad = hb.tensor(gradient.reshape(shape)), torch.tensor(gradient)
+        for optimizer in optimizers:
+            optimizer.step()
+        momentum = 0.8 * momentum + gradient.astype(float)
+        step = orthogonalised(gradient + 0.8 * momentum if nesterov else momentum)
+        expected = 0.98 * expected - 0.1 * max(1, shape[0] / expected.shape[1]) ** 0.5 * step
+    assert_close(weight.reshape(expected.shape), expected)
+    # PyTorch iterates in bfloat16.
+    assert_close(weight.reshape(expected.shape), peer, 1e-2)
+
+
+@pytest.mark.parametrize("accumulate", [1, 2])
+def test_muon_in_a_trainer_follows_the_steps_by_hand_and_survives_a_bad_batch(accumulate, rng):
+    x, y = normal(rng, 12, 6), normal(rng, 12, 4)
+    planned, eager = hb.nn.Linear(6, 4), hb.nn.Linear(6, 4)
+    eager.load_state_dict(planned.state_dict())
+    trainer, optimizer = (
+        hb.Trainer(planned, hb.optim.Muon(planned.parameters(), 0.1), hb.nn.MSELoss()),
+        hb.optim.Muon(eager.parameters(), 0.1),
+    )
+    for _ in range(3):
+        trainer.fit((x, y), batch_size=12 // accumulate, accumulate=accumulate, progress=False)
+        with pytest.raises(ValueError, match="NaN"):
+            trainer.step(x * np.nan, y)
+        optimizer.zero_grad()
+        hb.mse_loss(eager(x), y).backward()
+        optimizer.step()
+    for found, expected in zip(planned.parameters(), eager.parameters(), strict=True):
+        assert_close(found, expected)

@@ -19,11 +19,13 @@ struct ParamGroup {
   /// For Adam and AdamW.
   std::pair<double, double> betas{0.9, 0.999};
   double eps = 1e-8;
+  /// For Muon: the iterations that orthogonalise a step. With 0, the group takes SGD's steps.
+  std::int64_t ns_steps = 0;
 };
 
 class HUBEL_API Optimizer {
  public:
-  enum class Kind : std::uint8_t { SGD, Adam, AdamW };
+  enum class Kind : std::uint8_t { SGD, Adam, AdamW, Muon };
 
   /// The first group's settings are the defaults of later ones.
   Optimizer(Kind kind, ParamGroup group);
@@ -36,6 +38,8 @@ class HUBEL_API Optimizer {
   ParamGroup& param_group(std::size_t index = 0);
   const std::vector<ParamGroup>& param_groups() const { return groups_; }
   Kind kind() const { return kind_; }
+  /// Whether it uses `betas` and `eps`, and not `momentum`.
+  bool is_adaptive() const { return kind_ == Kind::Adam || kind_ == Kind::AdamW; }
   /// Throws if a group's setting is out of range.
   void check() const;
 
@@ -80,6 +84,15 @@ struct AdamW : Optimizer {
   explicit AdamW(Tensors params, double lr = 1e-3, std::pair<double, double> betas = {0.9, 0.999}, double eps = 1e-8,
                  double weight_decay = 1e-2)
       : Optimizer(Kind::AdamW, {std::move(params), lr, weight_decay, 0, 0, false, betas, eps}) {}
+};
+
+/// Momentum whose step for each weight is orthogonalised, as a matrix with a row for each output.
+/// Parameters with one axis take SGD's steps.
+struct Muon : Optimizer {
+  explicit Muon(Tensors params, double lr = 1e-3, double weight_decay = 0.1, double momentum = 0.95,
+                bool nesterov = true, std::int64_t ns_steps = 5)
+      : Optimizer(Kind::Muon,
+                  {std::move(params), lr, weight_decay, momentum, 0, nesterov, {0.9, 0.999}, 1e-7, ns_steps}) {}
 };
 
 /// Scales the gradients so that their joint L2 norm is at most `max_norm`. Gives the norm before.

@@ -73,6 +73,8 @@ void Optimizer::check() const {
     check_range("dampening", group.dampening);
     check_range("each beta", group.betas.first, 1);
     check_range("each beta", group.betas.second, 1);
+    require(group.ns_steps >= 0 && group.ns_steps < 100, "optimizer", "ns_steps must be from 0 to 99, got ",
+            group.ns_steps);
     require(group.eps >= 1e-37, "optimizer", "eps must be positive, got ", group.eps);
     require(!group.nesterov || (group.momentum > 0 && group.dampening == 0), "optimizer",
             "nesterov needs momentum and no dampening");
@@ -104,6 +106,7 @@ void Optimizer::step() {
       }
     }
     if (commit.updates.empty()) return;
+    step.orthogonalise(commit);
     lane_->queue->run({}, &commit, nullptr);
     require(lane_->queue->collect().applied, "optimizer",
             "a gradient is not finite, so nothing was changed; the learning rate may be too high");

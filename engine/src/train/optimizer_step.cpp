@@ -15,6 +15,18 @@ float* moment(Tensor& state, const Tensor& parameter) {
   return static_cast<float*>(raw_mutable_data(state));
 }
 
+/// By Newton-Schulz iterations with Jordan's coefficients, which bring the singular values near 1 quickly.
+Tensor orthogonalised(const Tensor& matrix, Index iterations, double eps) {
+  const bool is_tall = dims_of(matrix)[0] > dims_of(matrix)[1];
+  Tensor x = is_tall ? transpose(matrix, 0, 1) : matrix;
+  x = x / clamp(sqrt(sum(x * x)), eps, {});
+  for (Index i = 0; i < iterations; ++i) {
+    const Tensor gram = linear(x, x);
+    x = x * 3.4445 + matmul(matmul(gram, gram) * 2.0315 - gram * 4.775, x);
+  }
+  return is_tall ? transpose(x, 0, 1) : x;
+}
+
 }  // namespace
 
 Step::Step(Optimizer& optimizer) : optimizer_(&optimizer) {
@@ -33,12 +45,20 @@ Update Step::include(const ParamGroup& group, const Tensor& parameter) {
   u.weight = static_cast<float*>(raw_mutable_data(parameter));
   u.count = type_of(parameter).elements();
   u.rate = static_cast<float>(rate);
+  if (kind == Optimizer::Kind::Muon && group.ns_steps > 0 && parameter.ndim() >= 2) {
+    const auto rows = static_cast<double>(dims_of(parameter)[0]);
+    moment(state.first, parameter);
+    matrices_.push_back({states_.size() - 1, state.first, group.momentum, group.eps, group.nesterov, group.ns_steps});
+    u.shrink = static_cast<float>(1 - rate * decay);
+    u.rate = static_cast<float>(rate * std::sqrt(std::max(1.0, rows * rows / static_cast<double>(u.count))));
+    return u;
+  }
   if (kind == Optimizer::Kind::AdamW) {
     u.shrink = static_cast<float>(1 - rate * decay);
   } else {
     u.decay = static_cast<float>(decay);
   }
-  if (kind != Optimizer::Kind::SGD) {
+  if (optimizer_->is_adaptive()) {
     const auto [first, second] = group.betas;
     u.first_moment = moment(state.first, parameter);
     u.second_moment = moment(state.second, parameter);
@@ -56,6 +76,27 @@ Update Step::include(const ParamGroup& group, const Tensor& parameter) {
     u.nesterov = group.nesterov;
   }
   return u;
+}
+
+void Step::orthogonalise(Commit& commit) {
+  const NoGrad no_grad;
+  for (const Matrix& m : matrices_) {
+    Update& update = commit.updates[m.update];
+    const Device device = device_of(m.momentum);
+    const Index rows = dims_of(m.momentum)[0];
+    // In storage order: the result does not depend on the order of the columns.
+    const auto matrix_at = [&](const void* values) {
+      Tensor matrix = uninitialised({DType::Float32, {rows, update.count / rows}}, device);
+      copy_bytes(raw_mutable_data(matrix), device, values, device, type_of(matrix).bytes());
+      return matrix;
+    };
+    const Tensor gradient = matrix_at(update.gradient);
+    const Tensor momentum = matrix_at(raw_data(m.momentum)) * m.keep + gradient;
+    const Tensor step = orthogonalised(m.nesterov ? momentum * m.keep + gradient : momentum, m.iterations, m.eps);
+    update.gradient = static_cast<const float*>(raw_data(step));
+    commit.statistics.push_back({raw_mutable_data(m.momentum), raw_data(momentum), type_of(momentum).bytes(), true});
+    results_.insert(results_.end(), {momentum, step});
+  }
 }
 
 void Step::undo() const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/update.h"
+#include "graph/backend.h"
 #include "hubel/optim.h"
 
 namespace hubel::optim {
@@ -13,6 +13,9 @@ class Step {
 
   /// Counts the step for a parameter of this group, and describes it but for the gradient.
   Update include(const ParamGroup& group, const Tensor& parameter);
+  /// For Muon, once the commit's updates are those included and their gradients are complete: puts
+  /// the orthogonalised steps in their place, and adds the new momenta to the statistics.
+  void orthogonalise(Commit& commit);
   /// Also restores the rates and momenta, which a schedule may have changed since.
   void undo() const;
 
@@ -20,7 +23,17 @@ class Step {
   struct Scheduled {
     double lr, momentum, first_beta;
   };
+  struct Matrix {
+    size_t update;
+    Tensor momentum;
+    double keep, eps;
+    bool nesterov;
+    Index iterations;
+  };
   Optimizer* optimizer_;
+  std::vector<Matrix> matrices_;
+  /// What the commit points into.
+  Tensors results_;
   std::vector<Scheduled> groups_;
   std::vector<std::pair<const Tensor::Impl*, Optimizer::State>> states_;
 };

@@ -37,7 +37,6 @@ std::pair<double, double> merit(const Epoch& epoch, const std::string& watch) {
 }
 
 void add_optimizer_settings(RunSettings& settings, const optim::Optimizer& optimizer, bool scheduled) {
-  const bool is_sgd = optimizer.kind() == optim::Optimizer::Kind::SGD;
   for (size_t i = 0; i < optimizer.param_groups().size(); ++i) {
     const optim::ParamGroup& group = optimizer.param_groups()[i];
     const auto add = [&](const char* name, const auto& value) {
@@ -49,9 +48,10 @@ void add_optimizer_settings(RunSettings& settings, const optim::Optimizer& optim
     add("Nesterov momentum", group.nesterov ? "on" : "off");
     add("second beta", group.betas.second);
     add("eps", group.eps);
+    add("ns_steps", group.ns_steps);
     if (scheduled) continue;
     add("learning rate", group.lr);
-    add("momentum", is_sgd ? group.momentum : group.betas.first);
+    add("momentum", optimizer.is_adaptive() ? group.betas.first : group.momentum);
   }
 }
 

@@ -127,7 +127,7 @@ void OneCycleLR::advance(std::optional<double> /*metric*/) {
   for (size_t i = 0; i < groups; ++i) {
     ParamGroup& group = optimizer().param_group(i);
     group.lr = max_lr_[i % max_lr_.size()] * std::lerp(lowest, 1.0, height);
-    double& momentum = optimizer().kind() == Optimizer::Kind::SGD ? group.momentum : group.betas.first;
+    double& momentum = optimizer().is_adaptive() ? group.betas.first : group.momentum;
     if (cycle_momentum_) momentum = std::lerp(max_momentum_, base_momentum_, height);
   }
 }

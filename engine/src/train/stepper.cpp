@@ -65,6 +65,8 @@ Stepper::Stepper(nn::Module& network, optim::Optimizer& optimizer, nn::Module& l
       sum_(ranks) {
   require(clip_grad_norm_.value_or(1) > 0, "Trainer", "clip_grad_norm must be positive, got ",
           clip_grad_norm_.value_or(1));
+  require(!clip_grad_norm_ || optimizer.kind() != optim::Optimizer::Kind::Muon, "Trainer",
+          "clip_grad_norm does not go with Muon, whose steps have a fixed size");
 }
 
 Device Stepper::device() const { return nn::device_for(network_); }
@@ -186,6 +188,7 @@ void Stepper::run_in_parts(const std::vector<Part>& parts, std::shared_ptr<const
     naming_samples(part, [&] { sum_.add(compiled->plan, workspace_, commit_, part.share, &part == &parts.back()); });
   }
   sum_.finish(commit_, !sums());
+  update.orthogonalise(commit_);
   workspace_.queue->run({}, &commit_, nullptr);
 }
 
@@ -204,7 +207,12 @@ void Stepper::start(std::vector<Part> parts, RandomState random, Report report) 
   Started step{std::move(parts), std::move(report), optim::Step(optimizer_), random, {}, steps};
   if (schedule_ != nullptr) step.schedule = schedule_->state;
   try {
-    if (is_whole) {
+    if (is_whole && optimizer_.kind() == optim::Optimizer::Kind::Muon) {
+      prepare(*compiled, step.parts[0].batch, step.update);
+      naming_samples(step.parts[0], [&] { compiled->plan.run(workspace_); });
+      step.update.orthogonalise(commit_);
+      workspace_.queue->run({}, &commit_, nullptr);
+    } else if (is_whole) {
       prepare(*compiled, step.parts[0].batch, step.update);
       naming_samples(step.parts[0], [&] { compiled->plan.run(workspace_, &commit_); });
     } else {

@@ -2,7 +2,7 @@
 
 from hubel.optim import lr_scheduler
 from hubel.optim.lr_scheduler import CosineAnnealingLR, MultiStepLR, OneCycleLR, ReduceLROnPlateau, StepLR
-from hubel.optim.optimizers import SGD, Adam, AdamW, Optimizer
+from hubel.optim.optimizers import SGD, Adam, AdamW, Muon, Optimizer
 
 __all__ = [
     "SGD",
@@ -10,6 +10,7 @@ __all__ = [
     "AdamW",
     "CosineAnnealingLR",
     "MultiStepLR",
+    "Muon",
     "OneCycleLR",
     "Optimizer",
     "ReduceLROnPlateau",

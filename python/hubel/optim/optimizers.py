@@ -1,4 +1,4 @@
-"""SGD, Adam and AdamW. Arguments, defaults and formulas follow PyTorch."""
+"""SGD, Adam, AdamW and Muon. Arguments, defaults and formulas follow PyTorch."""
 
 from __future__ import annotations
 
@@ -157,3 +157,24 @@ class AdamW(Optimizer):
         weight_decay: float = 1e-2,
     ) -> None:
         super().__init__("AdamW", params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
+
+
+class Muon(Optimizer):
+    """Momentum whose step for each weight is orthogonalised, as a matrix with a row for each output.
+
+    Parameters with one axis, and groups whose "ns_steps" is 0, take SGD's steps.
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        weight_decay: float = 0.1,
+        momentum: float = 0.95,
+        nesterov: bool = True,
+        *,
+        eps: float = 1e-7,
+        ns_steps: int = 5,
+    ) -> None:
+        settings = {"momentum": momentum, "nesterov": nesterov, "eps": eps, "ns_steps": ns_steps}
+        super().__init__("Muon", params, lr=lr, weight_decay=weight_decay, **settings)
