@@ -9,7 +9,7 @@ import hubel as hb
 from hubel import nn
 
 # The widths of the three stages, the epochs and the batch size.
-SIZES = {"small": ((32, 128, 128), 5, 500), "large": ((64, 256, 256), 10, 1000)}
+SIZES = {"small": ((32, 128, 128), 7, 500), "large": ((64, 256, 256), 13, 1000)}
 
 
 def whitening(images):

@@ -100,7 +100,8 @@ void bind_results(nb::module_& m) {
       .def_ro("milliseconds", &ProfileRow::milliseconds)
       .def_ro("flops", &ProfileRow::flops)
       .def_ro("bytes", &ProfileRow::bytes)
-.def_ro("saving", &ProfileRow::saving);
+      .def_ro("saving", &ProfileRow::saving)
+      .def_ro("tasks", &ProfileRow::tasks);
   nb::class_<Profile>(m, "Profile", "Where a plan's time goes. It prints as a table.")
       .def_ro("rows", &Profile::rows)
       .def_ro("arena_bytes", &Profile::arena_bytes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import itertools
 import os
 import time
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ from typing import Any
 
 from hubel import _core
 from hubel._core import Epoch
+
+_TABLE, _EVENTS = "metrics.csv", "events.out.tfevents.hubel"
 
 
 def metrics_of(epoch: Epoch) -> dict[str, float]:
@@ -31,15 +34,24 @@ class MetricsLog:
     def __init__(self, folder: str | os.PathLike[str], history: Sequence[Epoch]) -> None:
         self._folder = Path(folder)
         self._folder.mkdir(parents=True, exist_ok=True)
+        if not history and (self._folder / _TABLE).exists():
+            self._keep_earlier_run()
         self._rows: list[dict[str, float]] = []
         self._events: Any = None
         if writes_events():
             from tensorboardX.record_writer import RecordWriter
 
-            self._events = RecordWriter(str(self._folder / "events.out.tfevents.hubel"))
+            self._events = RecordWriter(str(self._folder / _EVENTS))
             self._write_event(file_version="brain.Event:2")
         if history:
             self.add(*history)
+
+    def _keep_earlier_run(self) -> None:
+        aside = next(path for n in itertools.count(1) if not (path := self._folder / f"earlier-{n}").exists())
+        aside.mkdir()
+        for name in (_TABLE, _EVENTS):
+            if (self._folder / name).exists():
+                (self._folder / name).rename(aside / name)
 
     def _write_event(self, **fields: Any) -> None:
         from tensorboardX.proto.event_pb2 import Event
@@ -55,7 +67,7 @@ class MetricsLog:
                 self._write_event(step=epoch.number, summary={"value": values})
         names = list(dict.fromkeys(name for row in self._rows for name in row))
         lines = [names, *([f"{row[name]:.7g}" if name in row else "" for name in names] for row in self._rows)]
-        _core.write_file(self._folder / "metrics.csv", "".join(",".join(line) + "\n" for line in lines).encode())
+        _core.write_file(self._folder / _TABLE, "".join(",".join(line) + "\n" for line in lines).encode())
 
     def close(self) -> None:
         if self._events:

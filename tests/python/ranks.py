@@ -88,6 +88,7 @@ def emulate_nccl():
 
     collective.Nccl = Nccl
     hb.set_default_device("cuda")
+    hb.cuda.set_allow_tf32(False)
 
 
 if __name__ == "__main__":

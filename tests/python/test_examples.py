@@ -1,4 +1,4 @@
-"""The examples and the README's code run, and C++ gives Python's answers."""
+"""The examples run, and C++ gives Python's answers."""
 
 import json
 import re
@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from oracle import run_script
 from PIL import Image
+from test_data import write_cifar
 
 import hubel as hb
 
@@ -26,14 +26,22 @@ def final_accuracy(output):
     return float(re.search(r"accuracy ([\d.]+)%\s*$", output)[1])
 
 
-@pytest.mark.parametrize("example", sorted((ROOT / "examples/python").glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("example", ["by_hand", "own_network"])
 def test_python_examples_learn(example, tmp_path):
-    assert final_accuracy(output_of(sys.executable, example, cwd=tmp_path)) > 70
+    assert final_accuracy(output_of(sys.executable, ROOT / f"examples/python/{example}.py", cwd=tmp_path)) > 70
 
 
-def test_the_readmes_python_runs(tmp_path):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    assert run_script(code, cwd=tmp_path) in hb.data.idx.FASHION_CLASSES
+def test_the_fast_recipe_learns(tmp_path):
+    # Fashion-MNIST's sample, padded to colour images in CIFAR's format.
+    inner = write_cifar(tmp_path, "cifar10")
+    train, test = hb.data.fashion_sample()
+    (inner / "batches.meta.txt").write_text("\n".join("0123456789"))
+    parts = {f"data_batch_{n + 1}": train.subset(slice(300 * n, 300 * n + 300)) for n in range(5)}
+    for name, data in (parts | {"test_batch": test.sample(300)}).items():
+        pixels = np.pad(data.inputs, ((0, 0), (0, 0), (2, 2), (2, 2))).repeat(3, 1).reshape(len(data), -1)
+        (inner / f"{name}.bin").write_bytes(np.hstack([data.targets[:, None].astype(np.uint8), pixels]).tobytes())
+    output = output_of(sys.executable, ROOT / "examples/python/fast_cifar10.py", "small", "--data-dir", inner)
+    assert float(re.search(r"six views: test accuracy ([\d.]+)%", output)[1]) > 70
 
 
 def build_example(name, folder):

@@ -105,3 +105,10 @@ def test_a_nan_stays_in_its_sample(rng):
     x = normal(rng, 4, 8, 30, 30)
     x[2, 3, 10, 10] = np.nan
     assert np.isnan(hb.compile(net, x)(x).numpy()).sum((1, 2, 3)).tolist() == [0, 0, 72, 0]
+
+
+@pytest.mark.parametrize("batch", [1, 40])
+def test_dense_weights_take_the_order_of_the_maps(batch, rng):
+    x, weight = normal(rng, batch, 5, 6, 7), normal(rng, 9, 210)
+    assert "relayout" not in planned(lambda f, x, w: f.linear(f.relu(x).flatten(1), w), x, weight)
+    planned(lambda f, x, w: f.linear(flat := x.flatten(1), w) + flat[:, :9] + f.linear(x.flatten(1), w), x, weight)

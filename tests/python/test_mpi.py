@@ -33,7 +33,6 @@ def test_ranks_give_one_ranks_weights(count, tmp_path):
         pytest.skip("NCCL needs a GPU for each rank")
     mpiexec(count, ranks.__file__, "emulated" if is_emulated else "cpu", cwd=tmp_path)
     first, last = result_of(tmp_path), result_of(tmp_path, count - 1)
-    hb.set_default_device("cpu")
     for name, expected in ranks.all_kinds().items():
         for part in range(2):
             np.testing.assert_array_equal(first[name][part], last[name][part], name)

@@ -209,3 +209,8 @@ def test_logs_hold_each_epoch_once_after_a_resume(tmp_path):
     expected = pytest.approx([epoch.validation.loss for epoch in history], 1e-6)
     assert [float(row["validation_loss"]) for row in rows] == expected
     assert [event.value for event in events.Scalars("validation_loss")] == expected
+    fit(make_trainer(), epochs=1, log=tmp_path / "logs")
+    assert [len((tmp_path / f"logs/{place}/metrics.csv").read_text().splitlines()) for place in (".", "earlier-1")] == [
+        2,
+        4,
+    ]

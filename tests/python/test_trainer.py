@@ -238,3 +238,16 @@ def test_joined_channels_get_their_gradients_without_a_cut(side, rng):
     hb.mse_loss(eager(x), target).backward()
     for found, expected in zip(planned.parameters(), eager.parameters(), strict=True):
         assert_close(found, expected - expected.grad)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("threads", [16, 64])
+def test_many_threads_get_enough_tasks_and_no_copies_of_large_gradients(threads, rng):
+    net, x, labels = hb.models.resnet18(classes=10), normal(rng, 32, 3, 96, 96), np.zeros(32)
+    few = (trainer := hb.Trainer(net, hb.optim.SGD(net.parameters()))).profile(x, labels, 1)
+    hb.set_num_threads(threads)
+    many = trainer.profile(x, labels, 1)
+    rows = [row for row in many.rows if row.flops]
+    turns = sum(row.flops * max(threads / row.tasks, 1) for row in rows)
+    assert sum(row.flops for row in rows) > 0.75 * turns
+    assert many.arena_bytes < few.arena_bytes + (24 << 20)

@@ -23,6 +23,8 @@ struct ProfileRow {
   double bytes = 0;
   /// How many times fewer multiplications than `flops` counts its algorithm does.
   double saving = 1;
+  /// The pieces that the CPU's threads can take, or 0 if it does not say.
+  std::int64_t tasks = 0;
 };
 
 /// Where a plan's time goes, in order of execution.

@@ -56,6 +56,7 @@ class WeightGradKernel : public Kernel {
     Evaluator &x, &dy;
   };
   virtual void run_task(const Task& task) const = 0;
+  Index slice_count() const;
   /// Ends a constructor.
   void schedule(Index blocks);
 
@@ -66,7 +67,6 @@ class WeightGradKernel : public Kernel {
   const Index group_in_, group_out_, in_slice_, out_slice_;
 
  private:
-  Index slice_count() const;
   Index weight_count() const { return pass_.out_channels * pass_.taps * group_in_; }
 
   ValueId result_;

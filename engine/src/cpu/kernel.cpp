@@ -55,6 +55,7 @@ void FusedKernel::schedule(const Job& job, Index items, Index work, Index packed
     const Index parts = std::min(threads, part_count(items, work));
     for (Index part = 0; part < parts; ++part) parts_.push_back(share(items, parts, part));
   }
+  tasks = std::ssize(parts_);
   sum_bytes_ = round_up(std::ssize(parts_) * writer_.sum_count() * Index{sizeof(double)}, cache_line);
   workspace_bytes = sum_bytes_;
   if (packed_floats == 0) return;

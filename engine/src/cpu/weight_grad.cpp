@@ -1,11 +1,22 @@
 // How the weight gradients of convolutions are shared out among the threads.
 
-#include <numeric>
-
 #include "cpu/convolution.h"
 #include "hubel/runtime.h"
 
 namespace hubel::cpu {
+namespace {
+
+/// Narrows slices that are too few for the threads, if a copy of the gradient for each would be large.
+Index narrowed(const Pass& pass, Index slice, Index other_slice) {
+  constexpr Index most_copied_floats = 4 << 20;
+  constexpr Index narrowest = 64;
+  while (slice >= 2 * narrowest &&
+         get_num_threads() * pass.taps * slice * std::min(slice, other_slice) > most_copied_floats)
+    slice /= 2;
+  return slice;
+}
+
+}  // namespace
 
 WeightGradKernel::WeightGradKernel(const Job& job, const Pass& pass, Index in_slice, Index out_slice)
     : pass_(pass),
@@ -13,8 +24,9 @@ WeightGradKernel::WeightGradKernel(const Job& job, const Pass& pass, Index in_sl
       dy_(Program::reader(job, 1)),
       group_in_(pass.in_channels / pass.groups),
       group_out_(pass.out_channels / pass.groups),
-      in_slice_(even_piece(group_in_, in_slice, in_slice >= simd_.lanes ? simd_.lanes : 1)),
-      out_slice_(even_piece(group_out_, out_slice, simd_.lanes)),
+      in_slice_(even_piece(group_in_, narrowed(pass, in_slice, std::min(out_slice, group_out_)),
+                           in_slice >= simd_.lanes ? simd_.lanes : 1)),
+      out_slice_(even_piece(group_out_, narrowed(pass, out_slice, in_slice_), simd_.lanes)),
       result_(job.anchor->outputs[0]) {}
 
 Index WeightGradKernel::slice_count() const {
@@ -28,10 +40,12 @@ void WeightGradKernel::schedule(Index blocks) {
     // More tasks even out the threads' speeds, but each ends by writing out its slice.
     constexpr double least_pixels = 32 << 10;
     const double pixels = pass_.multiplications / static_cast<double>(weight_count());
-    shares_ = threads / std::gcd(threads, slice_count());
+    shares_ = std::max<Index>(threads / slice_count(), 1);
+    while (100 * shares_ * slice_count() < 85 * round_up(shares_ * slice_count(), threads)) ++shares_;
     while (shares_ * slice_count() < 4 * threads && pixels / static_cast<double>(shares_) > least_pixels) shares_ *= 2;
     shares_ = std::min(shares_, blocks);
   }
+  tasks = shares_ * slice_count();
   workspace_bytes = (shares_ - 1) * weight_count() * Index{sizeof(float)};
 }
 

@@ -49,27 +49,32 @@ class Cells {
   const Index points, planes, dilation, tiles;
 
   Index count() const { return in_extent_.batch * down_ * across_; }
-  Index staging_floats(Index channels) const { return planes * std::max(staged_floats / (rule.tile * rule.tile), tiles * channels); }
+  Index staging_floats(Index channels) const {
+    return planes * std::max(staged_floats / (rule.tile * rule.tile), tiles * channels);
+  }
 
   /// Reads the inputs of each cell, or the gradients of its outputs.
   void transform_from(Evaluator& reader, Pixels pixels, Range cells, Range channels, float* staging, float* to,
                       const Planes& layout) const {
     const Transform transform = pixels == Inputs ? transforms.input : transforms.output_gradient;
-    for_each_box(cells, pixels, channels, staged_cells(channels), [&](const Box& box, Index first, Index rows, Index columns) {
-      read_box(reader, extent(pixels), box, staging, staged(box));
-      for_each_line(staging, box, rows, columns, [&](const TileLayout& line, Index tile) {
-        transform(layout.from_row(to, first * tiles + tile, tiles), line, columns, channels.size());
-      });
-    });
+    for_each_box(cells, pixels, channels, staged_cells(channels),
+                 [&](const Box& box, Index first, Index rows, Index columns) {
+                   read_box(reader, extent(pixels), box, staging, staged(box));
+                   for_each_line(staging, box, rows, columns, [&](const TileLayout& line, Index tile) {
+                     transform(layout.from_row(to, first * tiles + tile, tiles), line, columns, channels.size());
+                   });
+                 });
   }
 
-  void transform_to(Evaluator& writer, Range cells, Range channels, float* staging, float* from, const Planes& layout) const {
-    for_each_box(cells, Outputs, channels, staged_cells(channels), [&](const Box& box, Index first, Index rows, Index columns) {
-      for_each_line(staging, box, rows, columns, [&](const TileLayout& line, Index tile) {
-        transforms.output(line, layout.from_row(from, first * tiles + tile, tiles), columns, channels.size());
-      });
-      write_box(writer, out_extent_, box, staging, staged(box));
-    });
+  void transform_to(Evaluator& writer, Range cells, Range channels, float* staging, float* from,
+                    const Planes& layout) const {
+    for_each_box(
+        cells, Outputs, channels, staged_cells(channels), [&](const Box& box, Index first, Index rows, Index columns) {
+          for_each_line(staging, box, rows, columns, [&](const TileLayout& line, Index tile) {
+            transforms.output(line, layout.from_row(from, first * tiles + tile, tiles), columns, channels.size());
+          });
+          write_box(writer, out_extent_, box, staging, staged(box));
+        });
   }
 
   void queue(Multiplier& multiply, const Evaluator& program, Pixels pixels, Range cells, Range channels) const {
@@ -83,7 +88,9 @@ class Cells {
   Index staged_cells(Range channels) const {
     return std::max<Index>(staged_floats / (side_ * side_) / round_up(channels.size(), lanes_), 1);
   }
-  Layout staged(const Box& box) const { return Layout::dense(box.rows.size(), box.columns.size(), round_up(box.channels.size(), lanes_)); }
+  Layout staged(const Box& box) const {
+    return Layout::dense(box.rows.size(), box.columns.size(), round_up(box.channels.size(), lanes_));
+  }
   const Extent& extent(Pixels pixels) const { return pixels == Inputs ? in_extent_ : out_extent_; }
 
   /// Calls `visit(line, number of its first tile)` for each phase of each row of a staged box's cells.
@@ -93,7 +100,8 @@ class Cells {
     for (Index row = 0; row < rows; ++row) {
       for (Index y = 0; y < dilation; ++y) {
         for (Index x = 0; x < dilation; ++x) {
-          visit({staging + (row * side_ + y) * layout.row + x * layout.pixel, side_ * layout.pixel, dilation * layout.row, dilation * layout.pixel},
+          visit({staging + (row * side_ + y) * layout.row + x * layout.pixel, side_ * layout.pixel,
+                 dilation * layout.row, dilation * layout.pixel},
                 row * columns * tiles + y * dilation + x);
         }
       }
@@ -161,8 +169,11 @@ class WinogradKernel final : public FusedKernel {
  private:
   /// A larger block is worth it if each thread then reads the weights just once.
   Index block_size() const {
-    const Index most = winograd_block_tiles(cells_.rule);
-    return block_cells(cells_, 2 * cells_.count() * cells_.tiles <= 3 * most * get_num_threads() ? 3 * most / 2 : most);
+    const Index usual = winograd_block_tiles(cells_.rule);
+    const Index tiles = cells_.count() * cells_.tiles;
+    const Index for_all_threads = ceil_div(tiles * ceil_div(pass_.out_channels, 2 * simd_.lanes), get_num_threads());
+    const Index most = 2 * tiles <= 3 * usual * get_num_threads() ? 3 * usual / 2 : usual;
+    return block_cells(cells_, std::clamp(for_all_threads, tile_rows, most));
   }
 
   void pack(Buffers buffers, float* packed) const override {
@@ -177,8 +188,8 @@ class WinogradKernel final : public FusedKernel {
         const Range in = piece(group_in_, band, item % bands);
         const Range out = piece(group_out_, panel_, panel % group_panels_);
         for (Index tap = 0; tap < pass_.taps; ++tap) {
-          pack_tap(simd_, pass_, buffer(buffers, weights_), panel / group_panels_, pass_.backward ? pass_.taps - 1 - tap : tap, in, out,
-                   taps + tap * tap_floats, stride_);
+          pack_tap(simd_, pass_, buffer(buffers, weights_), panel / group_panels_,
+                   pass_.backward ? pass_.taps - 1 - tap : tap, in, out, taps + tap * tap_floats, stride_);
         }
         cells_.transforms.weight(packed_.from_row(packed + panel * packed_.floats(), in.begin),
                                  {taps, stride_, cells_.rule.kernel * tap_floats, tap_floats}, in.size(), out.size());
@@ -205,9 +216,19 @@ class WinogradKernel final : public FusedKernel {
         const Index group = panel / group_panels_;
         const Range out = piece(group_out_, panel_, panel % group_panels_).moved(group * group_out_);
         for (Index plane = 0; plane < planes; ++plane) {
-          multiply({inputs + plane * inputs_.plane + group * group_in_, input_rows_.data(), depth_.data(),
-                    part.packed + (panel * planes + plane) * packed_.plane, stride_, products + plane * products_.plane,
-                    product_rows_.data(), cells.size() * cells_.tiles, out.size(), group_in_, false, {}, {}});
+          multiply({inputs + plane * inputs_.plane + group * group_in_,
+                    input_rows_.data(),
+                    depth_.data(),
+                    part.packed + (panel * planes + plane) * packed_.plane,
+                    stride_,
+                    products + plane * products_.plane,
+                    product_rows_.data(),
+                    cells.size() * cells_.tiles,
+                    out.size(),
+                    group_in_,
+                    false,
+                    {},
+                    {}});
         }
         cells_.transform_to(part.writer, cells, out, staging, products, products_);
       }
@@ -232,7 +253,8 @@ class WinogradWeightGrad final : public WeightGradKernel {
         cells_(simd_, pass, rule),
         panel_(even_piece(in_slice_, simd_.panel, simd_.lanes)),
         stride_(round_up(panel_, simd_.lanes)),
-        block_(block_cells(cells_, winograd_summed_tiles)),
+        block_(block_cells(cells_, std::clamp(cells_.count() * cells_.tiles * slice_count() / get_num_threads(),
+                                              tile_rows, winograd_summed_tiles))),
         inputs_(cells_.points, block_ * cells_.tiles, stride_),
         gradients_(cells_.points, block_ * cells_.tiles, round_up(out_slice_, simd_.lanes)),
         sums_(cells_.points, out_slice_, stride_),
@@ -265,9 +287,19 @@ class WinogradWeightGrad final : public WeightGradKernel {
         const Range in = piece(task.in.size(), panel_, panel).moved(task.in.begin);
         cells_.transform_from(task.x, Cells::Inputs, cells, in, staging, inputs, inputs_);
         for (Index plane = 0; plane < planes; ++plane) {
-          multiply({gradients + plane * gradients_.plane, rows_.data(), depth_.data(), inputs + plane * inputs_.plane, stride_,
-                    sums + (panel * planes + plane) * sums_.plane, sum_rows_.data(), task.out.size(), in.size(),
-                    cells.size() * cells_.tiles, block > task.blocks.begin, {}, {}});
+          multiply({gradients + plane * gradients_.plane,
+                    rows_.data(),
+                    depth_.data(),
+                    inputs + plane * inputs_.plane,
+                    stride_,
+                    sums + (panel * planes + plane) * sums_.plane,
+                    sum_rows_.data(),
+                    task.out.size(),
+                    in.size(),
+                    cells.size() * cells_.tiles,
+                    block > task.blocks.begin,
+                    {},
+                    {}});
         }
       }
     }
@@ -276,7 +308,8 @@ class WinogradWeightGrad final : public WeightGradKernel {
       for (Index out = 0; out < task.out.size(); ++out) {
         cells_.transforms.weight_gradient({staging, 0, cells_.rule.kernel * stride_, stride_},
                                           sums_.from_row(sums + panel * sums_.floats(), out), 1, in.size());
-        pack_matrix(simd_, task.result + out * pass_.taps * group_in_ + in.begin, group_in_, staging, stride_, 1, pass_.taps, in.size());
+        pack_matrix(simd_, task.result + out * pass_.taps * group_in_ + in.begin, group_in_, staging, stride_, 1,
+                    pass_.taps, in.size());
       }
     }
   }

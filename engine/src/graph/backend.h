@@ -49,6 +49,7 @@ class Kernel {
   /// many times fewer multiplications this one does.
   const char* algorithm = "";
   double flops = 0, saving = 1;
+  Index tasks = 0;
   /// Whether it can find a fault in its inputs' values, such as a label out of range.
   bool checks_values = false;
 };

@@ -85,7 +85,10 @@ class Staged final : public Inference {
         all.rows.push_back(row);
         if (part.stage.slice == 0) continue;
         all.rows.back().shape[0] = batch(part.stage);
-        all.rows.back().flops *= static_cast<double>(batch(part.stage)) / static_cast<double>(part.stage.slice);
+        const double slices = static_cast<double>(batch(part.stage)) / static_cast<double>(part.stage.slice);
+        all.rows.back().flops *= slices;
+        all.rows.back().bytes *= slices;
+        all.rows.back().tasks = ceil_div(batch(part.stage), part.stage.slice);
       }
     }
     return all;
@@ -186,6 +189,7 @@ std::unique_ptr<const Inference> Inference::make(Graph graph) {
           "the module changes its own tensors in evaluation mode, and a model never changes");
   const DeviceScope scope(graph.device);
   fold_constants(graph);
+  absorb_flattening(graph);
   remove_idle_nodes(graph);
   if (graph.device != Device::Cpu) return std::make_unique<Replayed>(std::move(graph));
   return std::make_unique<Staged>(std::move(graph));

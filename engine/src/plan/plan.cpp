@@ -29,8 +29,9 @@ ProfileRow row_for(const Job& job, const Kernel& kernel) {
   Index bytes = 0;
   for (const ValueId value : touched) bytes += value == no_value ? 0 : job.graph->values[value].type.bytes();
   const Node& main = job.anchor != nullptr ? *job.anchor : *job.nodes.back();
-  return {main.label, join(names, " + "), job.graph->dims(main.outputs[0]),
-          0,          kernel.flops,       static_cast<double>(bytes), kernel.saving};
+  return {
+      main.label,    join(names, " + "), job.graph->dims(main.outputs[0]), 0, kernel.flops, static_cast<double>(bytes),
+      kernel.saving, kernel.tasks};
 }
 
 }  // namespace

@@ -7,6 +7,19 @@
 namespace hubel {
 namespace {
 
+bool is_named(const Node& node, std::string_view name) { return node.op->name == name; }
+
+/// For each value, the nodes that read it.
+std::vector<std::vector<size_t>> readers_in(const Graph& graph) {
+  std::vector<std::vector<size_t>> readers(graph.values.size());
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    for (const ValueId input : graph.nodes[i].inputs) {
+      if (input != no_value) readers[input].push_back(i);
+    }
+  }
+  return readers;
+}
+
 void bypass_identities(Graph& graph) {
   ValueIds same_as(graph.values.size());
   std::iota(same_as.begin(), same_as.end(), 0);
@@ -27,21 +40,16 @@ ValueIds results_of(const Graph& graph) {
 }
 
 void split_input_gradients(Graph& graph) {
-  std::vector<std::vector<size_t>> readers(graph.values.size());
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    for (const ValueId input : graph.nodes[i].inputs) {
-      if (input != no_value) readers[input].push_back(i);
-    }
-  }
+  const std::vector<std::vector<size_t>> readers = readers_in(graph);
   const ValueIds results = results_of(graph);
   std::map<size_t, const Node*> wholes;
   for (const Node& whole : graph.nodes) {
     const ValueId value = whole.outputs[0];
-    if (std::string_view(whole.op->name) != "convolve_input_grad" || whole.inputs.size() != 2) continue;
+    if (!is_named(whole, "convolve_input_grad") || whole.inputs.size() != 2) continue;
     const Dims& dims = graph.dims(value);
     const auto takes_channels = [&](size_t reader) {
       const Dims& ints = graph.nodes[reader].ints;
-      return std::string_view(graph.nodes[reader].op->name) == "window" && ints[1] >= 16 &&
+      return is_named(graph.nodes[reader], "window") && ints[1] >= 16 &&
              ints == Dims{dims[0], ints[1], dims[2], dims[3], 0, ints[5], 0, 0, 1, 1, 1, 1};
     };
     const bool has_one_group = graph.dims(whole.inputs[1])[1] == dims[1];
@@ -84,6 +92,28 @@ void remove_idle_nodes(Graph& graph) {
   graph.nodes.assign(std::make_move_iterator(live.rbegin()), std::make_move_iterator(live.rend()));
   for (size_t value = 0; value < needed.size(); ++value) {
     if (!needed[value]) graph.values[value].source = {};
+  }
+}
+
+void absorb_flattening(Graph& graph) {
+  const NoGrad no_grad;
+  const std::vector<std::vector<size_t>> readers = readers_in(graph);
+  for (Node& node : graph.nodes) {
+    const ValueId flat = node.outputs[0];
+    if (!is_named(node, "relayout") || readers[flat].size() != 1 || std::ranges::count(graph.outputs, flat) > 0)
+      continue;
+    Node& product = graph.nodes[readers[flat][0]];
+    Dims maps = graph.dims(node.inputs[0]);
+    if (!is_named(product, "product") || product.inputs[0] != flat || product.ints != Dims{0, 1} || maps.size() != 4 ||
+        graph.dims(flat) != Dims{maps[0], element_count(maps) / maps[0]} ||
+        !graph.values[product.inputs[1]].source.defined())
+      continue;
+    Value weights = graph.values[product.inputs[1]];
+    maps[0] = weights.type.dims[0];
+    weights.source = run(alias_op, {reshape(weights.source, to_shape(maps))}, to_shape(weights.type.dims));
+    product.inputs[1] = static_cast<ValueId>(graph.values.size());
+    graph.values.push_back(std::move(weights));
+    node.op = &alias_op;
   }
 }
 

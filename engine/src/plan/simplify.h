@@ -12,6 +12,8 @@ void remove_idle_nodes(Graph& graph);
 
 /// Computes at once whatever depends only on outside tensors, which must then never change.
 void fold_constants(Graph& graph);
+/// Where constant dense weights read flattened maps, the weights take the maps' storage order instead.
+void absorb_flattening(Graph& graph);
 /// Where a convolution read joined channels, each part's gradient is made by itself instead of being cut
 /// out of the whole. That leaves the whole idle.
 void split_input_gradients(Graph& graph);

@@ -69,6 +69,7 @@ class Samples(ABC):
         return x.transpose(1, 2, 0) if is_image(x) else x, np.asarray(target)
 
     def name_of(self, index: int) -> str:
+        """Its file's path, or else words for it."""
         return f"sample {index}"
 
     def sample(self: Same, count: int, seed: int = 0) -> Same:

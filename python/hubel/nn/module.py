@@ -292,6 +292,7 @@ class Module:
         return self
 
     def unfreeze(self: M) -> M:
+        """Undo `freeze`."""
         self._core.freeze(False)
         return self
 
