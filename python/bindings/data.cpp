@@ -10,7 +10,8 @@ namespace {
 using std::int64_t;
 
 /// Calls a Python object's methods, from a thread that need not hold the GIL. Its owner keeps it alive.
-class Delegate {
+template <class Interface>
+class Delegate : public Interface {
  public:
   explicit Delegate(nb::handle object) : object_(object) {}
 
@@ -25,7 +26,7 @@ class Delegate {
   nb::handle object_;
 };
 
-class PythonStream final : public Stream, public Delegate {
+class PythonStream final : public Delegate<Stream> {
  public:
   using Delegate::Delegate;
 
@@ -53,7 +54,7 @@ class PythonStream final : public Stream, public Delegate {
   }
 };
 
-class PythonCollective final : public Collective, public Delegate {
+class PythonCollective final : public Delegate<Collective> {
  public:
   using Delegate::Delegate;
 

@@ -1,5 +1,6 @@
 #include "train/average.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "nn/access.h"

@@ -81,9 +81,10 @@ void GradientSum::finish(Commit& commit, bool is_mean) {
     for (Update& update : std::span(commit.updates).subspan(bucket.updates.begin, bucket.updates.size()))
       update.gradient = std::exchange(next, next + update.count);
   }
-  const float* next = statistics_.defined() ? floats_of(statistics_) : nullptr;
+  Index offset = 0;
   for (Commit::Statistic& statistic : commit.statistics) {
-    if (statistic.is_float) statistic.from = std::exchange(next, next + statistic.bytes / float_bytes);
+    if (statistic.is_float)
+      statistic.from = floats_of(statistics_) + std::exchange(offset, offset + statistic.bytes / float_bytes);
   }
   commit.loss = floats_of(loss_);
   commit.weight = floats_of(weight_);
