@@ -68,6 +68,7 @@ def _labels_for(model: Model, data: Samples) -> Array | None:
         return None
     names = class_names(model)
     is_counted = list(data.classes) == [str(label) for label in range(len(data.classes))]
+    is_counted &= not set(model.classes) & set(data.classes)
     places = {name: place for place, name in enumerate(names)}
     used = range(len(data.classes)) if data.labels is None else np.unique(data.labels)
     unknown = [data.classes[label] for label in used if data.classes[label] not in places]

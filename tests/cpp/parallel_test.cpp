@@ -76,7 +76,7 @@ class Rows final : public Stream {
   }
 
   std::optional<Dataset> next() override {
-    const Tensor rows = tensor(batches_.back(), {batches_.back().size()});
+    const Tensor rows = tensor(batches_.back(), {batches_.back().size()}).to(all_.inputs.device());
     batches_.pop_back();
     return Dataset{index_select(all_.inputs, 0, rows), index_select(all_.targets, 0, rows)};
   }

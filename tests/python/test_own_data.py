@@ -6,6 +6,7 @@ from PIL import Image
 from test_data import palette_mask, save
 
 import hubel as hb
+from hubel.assessment import assess
 
 
 def write_classes(folder, count=10, names=("dark", "light"), sides=lambda index: (8, 8), suffix="png"):
@@ -213,3 +214,22 @@ def test_unusable_arrays_are_refused(arrays, words, tmp_path):
     np.savez(tmp_path / "data.npz", **arrays)
     with pytest.raises(ValueError, match=words):
         hb.data.open_data(tmp_path / "data.npz")
+
+
+def test_train_is_a_part_unless_it_stands_among_classes(tmp_path):
+    write_classes(tmp_path / "train")
+    (tmp_path / "net-run").mkdir()
+    assert hb.data.open_data(tmp_path).train.classes == ["dark", "light"]
+    save(np.zeros((8, 8), np.uint8), tmp_path / "truck/1.png")
+    assert hb.data.open_data(tmp_path).train.classes == ["train", "truck"]
+
+
+def test_a_models_classes_are_matched_by_name(tmp_path):
+    write_classes(tmp_path, 2, ("0", "1"))
+    net = hb.nn.Sequential(hb.nn.Flatten(), hb.nn.Linear(192, 2))
+    net.load_state_dict({"1.weight": np.stack([np.zeros(192), np.ones(192)]), "1.bias": [96, 0]})
+    data, model = hb.data.ImageFolder(tmp_path), hb.compile(net, np.zeros((1, 3, 8, 8)))
+    for names, accuracy in ([], 1), (["dark", "light"], 1), (["1", "0"], 0):
+        assert assess(model.with_settings(classes=names), data).accuracy == accuracy
+    with pytest.raises(ValueError, match="the class '0', which is none"):
+        assess(model.with_settings(classes=["1", "2"]), data)

@@ -26,7 +26,7 @@ std::optional<Epilogue> Epilogue::of(const FormulaList& writer) {
     const bool fits = affine ? take(1, Kind::Channel, Scaled, e.scale_) && take(2, Kind::Channel, Shifted, e.shift_)
                       : adds ? take(1, Kind::Channel, Shifted, e.shift_) || take(1, Kind::Dense, Added, e.residual_)
                              : f == Formula::Copy || f == Formula::Relu || f == Formula::Clamp ||
- (f == Formula::LeakyRelu && step.p > 0 && step.p <= 1);
+                                   (f == Formula::LeakyRelu && step.p > 0 && step.p <= 1);
     if (!fits) return {};
     if (f != Formula::Copy && f != Formula::Affine && f != Formula::Add) {
       if (std::exchange(done, Clamped) == Clamped) return {};

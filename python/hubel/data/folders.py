@@ -57,7 +57,7 @@ def _parts_in(folder: Path) -> dict[str, Path]:
     names = sorted(_visible(folder)[1])
     parts = {PART_NAMES[name.lower()]: folder / name for name in reversed(names) if name.lower() in PART_NAMES}
     # "train" alone among others is a class.
-    return parts if "train" in parts and (len(parts) > 1 or len(names) == 1) else {}
+    return parts if "train" in parts and (len(parts) > 1 or len(_class_folders(folder)) == 1) else {}
 
 
 def _masks_for(folder: Path) -> tuple[Path, Path] | None:

@@ -77,7 +77,11 @@ class Lazy(Samples):
         return None if self._labels is None else self._relabelled(self._labels[self._numbers])
 
     def _relabelled(self, labels: Array) -> Array:
-        return labels if self._new_labels is None else np.asarray(self._new_labels[labels])
+        if self._new_labels is None:
+            return labels
+        # Others, such as those that a loss ignores, stay.
+        names_a_class = (labels >= 0) & (labels < len(self._new_labels))
+        return np.where(names_a_class, self._new_labels[np.where(names_a_class, labels, 0).astype(int)], labels)
 
     @property
     def size(self) -> Size:
@@ -193,7 +197,7 @@ class Lazy(Samples):
     def with_classes(self: Same, classes: Sequence[str]) -> Same:
         """The same samples, labelled by their class names' places in `classes`."""
         if list(classes[: len(self.classes)]) == list(self.classes) or self._has_masks():
-            return self
+            return self._changed(classes=max(self.classes, list(classes), key=len))
         places = {name: place for place, name in enumerate(classes)}
         used = range(len(self.classes)) if self.labels is None else np.unique(self.labels)
         if unknown := [self.classes[label] for label in used if self.classes[label] not in places]:

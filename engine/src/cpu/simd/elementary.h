@@ -32,7 +32,9 @@ struct Math {
     const Vec rounded = x * 1.44269504F + 0x1.8p23F;
     const Vec n = rounded - 0x1.8p23F;
     const Vec r = x - n * ln2_high - n * ln2_low;
-    const Vec series = 1 + (r + r * r * (polynomial(r, 1.0F / 2, 1.0F / 6, 1.0F / 24) + r * r * r * polynomial(r, 1.0F / 120, 1.0F / 720, 1.0F / 5040)));
+    const Vec series = 1 + (r + r * r *
+                                    (polynomial(r, 1.0F / 2, 1.0F / 6, 1.0F / 24) +
+                                     r * r * r * polynomial(r, 1.0F / 120, 1.0F / 720, 1.0F / 5040)));
 #if defined(__AVX512F__)
     return _mm512_maskz_scalef_ps(0xffff, series, n);
 #else
@@ -73,7 +75,7 @@ struct Math {
     return square > 81 ? one : abs(ratio) > 1 ? one : ratio;
   }
 
-  /// The tail is the density times a minimax fit, whose relative error is under 1.5e-7. The two do not wait for each other.
+  /// The tail is the density times a minimax fit, whose relative error is under 1.5e-7.
   HUBEL_INLINE static Vec normal_cdf(Vec x) {
     const Vec t = 1 / (1 + abs(x) * 0.3015625F);
     const Vec square = t * t;

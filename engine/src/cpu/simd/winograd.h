@@ -19,7 +19,8 @@ struct Points {
     for (int without = 0; without <= pairs; ++without) {
       double product[n]{1};
       for (int p = 0; p < pairs; ++p) {
-        for (int k = pairs; k >= 0 && p != without; --k) product[k] = (k > 0 ? product[k - 1] : 0) - square(p) * product[k];
+        for (int k = pairs; k >= 0 && p != without; --k)
+          product[k] = (k > 0 ? product[k - 1] : 0) - square(p) * product[k];
       }
       for (int k = 0; k <= pairs; ++k) vanishing[without][k] = static_cast<float>(product[k]);
       double value = 0;
@@ -28,7 +29,8 @@ struct Points {
       scales[without] = static_cast<float>(1 / value);
     }
     for (int p = 0; p < pairs; ++p) {
-      for (int k = 0; k < n; ++k) powers[p][k] = k == 0 ? 1 : static_cast<float>(pair_points[n - 4][p]) * powers[p][k - 1];
+      for (int k = 0; k < n; ++k)
+        powers[p][k] = k == 0 ? 1 : static_cast<float>(pair_points[n - 4][p]) * powers[p][k - 1];
     }
   }
 
@@ -102,7 +104,8 @@ struct GatherRule {
       const Vec* const pair = t + zeros + 2 * p;
       const Vec parts[2] = {pair[0] + pair[1], pair[0] - pair[1]};
       HUBEL_UNROLL for (int k = 0; k < count; ++k) {
-        const Vec term = (scaled ? points<n>.scales[p] : 1) * points<n>.powers[p][k] * parts[(k + (scaled && zeros == 0 ? 1 : 0)) % 2];
+        const Vec term = (scaled ? points<n>.scales[p] : 1) * points<n>.powers[p][k] *
+                         parts[(k + (scaled && zeros == 0 ? 1 : 0)) % 2];
         if (p > 0) {
           c[k] += term;
         } else if (k == 0 && zeros == 1) {
@@ -143,9 +146,11 @@ void transform_tiles(const TileLayout& to_layout, const TileLayout& from_layout,
   }
 }
 
-template <int rule, int tile = winograd_rules[rule].tile, int kernel = winograd_rules[rule].kernel, int n = tile + kernel - 1>
+template <int rule, int tile = winograd_rules[rule].tile, int kernel = winograd_rules[rule].kernel,
+          int n = tile + kernel - 1>
 constexpr Transforms transforms_of{transform_tiles<InputRule<n>>, transform_tiles<GatherRule<n, tile, false>>,
-                                   transform_tiles<SpreadRule<n, tile, false>>, transform_tiles<SpreadRule<n, kernel, true>>,
+                                   transform_tiles<SpreadRule<n, tile, false>>,
+                                   transform_tiles<SpreadRule<n, kernel, true>>,
                                    transform_tiles<GatherRule<n, kernel, true>>};
 
 }  // namespace
