@@ -233,3 +233,22 @@ def test_a_models_classes_are_matched_by_name(tmp_path):
         assert assess(model.with_settings(classes=names), data).accuracy == accuracy
     with pytest.raises(ValueError, match="the class '0', which is none"):
         assess(model.with_settings(classes=["1", "2"]), data)
+
+
+def test_all_parts_read_their_values_alike(tmp_path):
+    bright, dark = np.full((2, 4, 4), 51400, np.uint16), np.full((2, 4, 4), 200, np.uint16)
+    np.savez(tmp_path / "a.npz", x_train=bright, y_train=[0, 1], x_test=dark, y_test=[0, 1])
+    parts = hb.data.open_data(tmp_path / "a.npz")
+    assert (parts.train[0][0].max(), parts.test[0][0].max()) == (200, 1)
+    for part, labels in (("train", [0, 1, 2]), ("val", [0, 255, 255])):
+        save(np.zeros((1, 3), np.uint8), tmp_path / f"{part}/images/a.png")
+        save(np.uint8([labels]), tmp_path / f"{part}/masks/a.png")
+    assert hb.data.open_data(tmp_path).test[0][1].tolist() == [[0, 255, 255]]
+
+
+def test_a_wrapped_object_with_class_names_gets_its_labels():
+    class Named(list):
+        classes = ("a", "b")
+
+    data = hb.data.Indexed(Named((np.zeros((4, 4), np.uint8), index % 2) for index in range(10)))
+    assert hb.data.open_data(data).test.labels.tolist() in ([0, 1], [1, 0])

@@ -17,19 +17,22 @@ from hubel.data.samples import VOID, Array, classes_of
 _ROLES = dict.fromkeys(("x", "images", "inputs", "data"), 0) | dict.fromkeys(("y", "labels", "targets", "masks"), 1)
 
 
-def _as_inputs(x: Array, where: str) -> Array:
-    """Images in any usual layout as (N, C, H, W), and 8-bit if their values allow it."""
-    if x.ndim not in (3, 4) or not x.size or x.dtype.kind not in "fiu":
-        raise ValueError(f"{where}: expected images of shape (N, H, W) or with channels, got {x.dtype} in {x.shape}")
-    if x.dtype == np.uint16 and x.max() > 255:
-        from hubel.images import from_16_bits
+def _as_inputs(parts: list[Array], where: str) -> list[Array]:
+    """Images in any usual layout as (N, C, H, W), and 8-bit if the values of all parts allow it."""
+    for x in parts:
+        if x.ndim not in (3, 4) or not x.size or x.dtype.kind not in "fiu":
+            raise ValueError(
+                f"{where}: expected images of shape (N, H, W) or with channels, got {x.dtype} in {x.shape}"
+            )
+    if wide := [x for x in parts if x.dtype != np.uint8]:
+        top = max(x.max() for x in parts)
+        if top > 255 and all(x.dtype == np.uint16 for x in wide):
+            from hubel.images import from_16_bits
 
-        x = from_16_bits(x)
-    elif x.dtype != np.uint8 and x.min() >= 0 and 1 < x.max() <= 255 and all((row % 1 == 0).all() for row in x):
-        x = x.astype(np.uint8)
-    if x.ndim == 3:
-        return x[:, None]
-    return x.transpose(0, 3, 1, 2) if x.shape[3] < x.shape[1] else x
+            parts = [x if x.dtype == np.uint8 else from_16_bits(x) for x in parts]
+        elif 1 < top <= 255 and all(x.min() >= 0 and all((row % 1 == 0).all() for row in x) for x in wide):
+            parts = [x.astype(np.uint8, copy=False) for x in parts]
+    return [x[:, None] if x.ndim == 3 else x.transpose(0, 3, 1, 2) if x.shape[3] < x.shape[1] else x for x in parts]
 
 
 def dataset_parts(pairs: Mapping[str, tuple[Array, Array]], where: str, stream: bool | None) -> dict[str, Rows]:
@@ -49,10 +52,8 @@ def dataset_parts(pairs: Mapping[str, tuple[Array, Array]], where: str, stream: 
     else:
         classes, void = classes_of(found, has_masks)
     labels = {part: y if has_masks and y.dtype.kind in "iu" else y.astype(np.int64) for part, y in targets.items()}
-    return {
-        part: Rows(Dataset(_as_inputs(x, where), labels[part], classes, void=void), stream)
-        for part, (x, _) in pairs.items()
-    }
+    inputs = zip(pairs, _as_inputs([x for x, _ in pairs.values()], where), strict=True)
+    return {part: Rows(Dataset(x, labels[part], classes, void=void), stream) for part, x in inputs}
 
 
 def array_parts(path: Path, stream: bool | None = None) -> dict[str, Rows]:

@@ -97,6 +97,11 @@ class ImageFiles(Lazy):
             return image, np.asarray(np.asarray(self._labels)[number])
         return image, require_same_size(self._mask(self._masks, number), image, self._masks[number])
 
+    def with_classes(self, classes: Sequence[str]) -> ImageFiles:
+        # Among more than two classes, a part's masks of just 0 and 255 hold one class and void.
+        is_mistaken = self._is_binary and len(classes) > 2
+        return Lazy.with_classes(self._changed(_is_binary=False, _cache={}) if is_mistaken else self, classes)
+
     def _has_masks(self) -> bool:
         return self._masks is not None
 

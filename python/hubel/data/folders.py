@@ -153,11 +153,8 @@ class ImageFolder(ImageFiles):
 def folder_parts(root: str | os.PathLike[str], stream: bool | None = None) -> dict[str, ImageFiles]:
     paths = _labelled_parts(Path(root).expanduser())
     parts: dict[str, ImageFiles] = {part: ImageFolder(path, stream=stream) for part, path in paths.items()}
-    if parts["train"].labels is None:
-        most = max((part.classes for part in parts.values()), key=len)
-        for part in parts.values():
-            part.classes = most
-    return parts
+    most = max((part.classes for part in parts.values()), key=len)
+    return {name: part.with_classes(most) for name, part in parts.items()}
 
 
 def load_folder(root: str | os.PathLike[str], size: Size | None = None) -> tuple[Dataset, Dataset]:

@@ -23,7 +23,7 @@ def _from_object(data: Any, stream: bool | None) -> Lazy:
     # A loader's own batches could not be split or resumed.
     data = data.dataset if has_samples(getattr(data, "dataset", None)) else data
     if isinstance(data, Lazy):
-        return data if data.classes or not isinstance(data, Indexed) else data.with_labels()
+        return data.with_labels() if isinstance(data, Indexed) else data
     if isinstance(data, Dataset) and data.classes:
         return Rows(data, stream)
     if not isinstance(data, Dataset) and not is_array_pair(data) and has_samples(data):
