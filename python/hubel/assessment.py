@@ -10,7 +10,7 @@ import numpy as np
 
 from hubel import _core
 from hubel.data.lazy import Lazy
-from hubel.data.samples import Array, Samples, is_image
+from hubel.data.samples import Array, Samples, is_image, numbered_classes
 from hubel.data.workers import ahead
 from hubel.model import Model
 from hubel.progress import counted
@@ -59,7 +59,7 @@ def is_segmenter(model: Model) -> bool:
 
 
 def class_names(model: Model) -> list[str]:
-    return model.classes or [str(label) for label in range(max((*model.outputs[0].shape, 1)[1], 2))]
+    return model.classes or numbered_classes(max((*model.outputs[0].shape, 1)[1], 2))
 
 
 def _labels_for(model: Model, data: Samples) -> Array | None:
@@ -67,16 +67,14 @@ def _labels_for(model: Model, data: Samples) -> Array | None:
     if is_segmenter(model) or not data.classes:
         return None
     names = class_names(model)
-    is_counted = list(data.classes) == [str(label) for label in range(len(data.classes))]
+    is_counted = list(data.classes) == numbered_classes(len(data.classes))
     is_counted &= not set(model.classes) & set(data.classes)
-    places = {name: place for place, name in enumerate(names)}
-    used = range(len(data.classes)) if data.labels is None else np.unique(data.labels)
-    unknown = [data.classes[label] for label in used if data.classes[label] not in places]
+    places, unknown = data._places_in(names)
     if unknown and (is_counted or (not model.classes and len(names) == len(data.classes))):
         return None
     if unknown:
         raise ValueError(f"the data has the class '{unknown[0]}', which is none of the model's {len(names)}")
-    return np.array([places.get(name, 0) for name in data.classes])
+    return places
 
 
 def answers(model: Model, inputs: list[Array]) -> list[tuple[Array, float]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from hubel import _core, mpi
 from hubel._core import Augment, Epoch, Evaluation, Preprocess, Profile, Progress, Tensor
 from hubel.data.lazy import Lazy
+from hubel.data.sources import Folder
 from hubel.data.streams import engine_data, length_of, prepared
 from hubel.logs import MetricsLog
 from hubel.nn.losses import CrossEntropyLoss
@@ -22,8 +22,6 @@ from hubel.progress import TrainingProgress
 
 if TYPE_CHECKING:
     from hubel._core import TensorLike
-
-Folder = str | os.PathLike[str] | None
 
 
 class _PythonLoss(Module):

@@ -20,7 +20,7 @@ from hubel.cli.sources import PRETRAINED, open_model
 from hubel.data import Dataset, Samples
 from hubel.data.lazy import Lazy
 from hubel.data.objects import Rows
-from hubel.data.samples import Size
+from hubel.data.samples import Size, numbered_classes
 from hubel.experiments import Recipe
 from hubel.experiments.catalogue import FINE_TUNING, Task, for_own_data
 from hubel.models import MODELS
@@ -78,7 +78,7 @@ def _with_head_for(task: Task, model: hb.Model) -> nn.Module:
     network, names, wanted = model.to_module(), class_names(model), list(task.train.classes)
     if is_segmenter(model) != task.has_masks:
         raise ValueError(f"this model is for {'masks' if is_segmenter(model) else 'classes'}, and {task.name} is not")
-    is_unnamed = not model.classes or wanted == [str(label) for label in range(len(wanted))]
+    is_unnamed = not model.classes or wanted == numbered_classes(len(wanted))
     if model.outputs[0].shape[1] == len(wanted) and (names == wanted or is_unnamed):
         return network
     for path, layer in reversed(list(network.named_modules())):

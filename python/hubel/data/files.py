@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hubel.data.lazy import Lazy
-from hubel.data.samples import VOID, Array, Size
+from hubel.data.samples import VOID, Array, Size, numbered_classes
 from hubel.data.workers import in_chunks
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class ImageFiles(Lazy):
         if self.classes and top >= len(self.classes):
             culprit = next(number for number in range(len(masks)) if top in self._mask(masks, number))
             raise ValueError(f"'{masks.shown(culprit)}' has the label {top}, but {len(self.classes)} classes are named")
-        self.classes, self.void = self.classes or [str(label) for label in range(top + 1)], VOID
+        self.classes, self.void = self.classes or numbered_classes(top + 1), VOID
 
     def _mask(self, masks: Paths, number: int) -> Array:
         from hubel.images import decode_mask

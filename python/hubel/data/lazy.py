@@ -198,11 +198,9 @@ class Lazy(Samples):
         """The same samples, labelled by their class names' places in `classes`."""
         if list(classes[: len(self.classes)]) == list(self.classes) or self._has_masks():
             return self._changed(classes=max(self.classes, list(classes), key=len))
-        places = {name: place for place, name in enumerate(classes)}
-        used = range(len(self.classes)) if self.labels is None else np.unique(self.labels)
-        if unknown := [self.classes[label] for label in used if self.classes[label] not in places]:
+        new, unknown = self._places_in(classes)
+        if unknown:
             raise ValueError(f"the data has the class '{unknown[0]}', which the training data lacks")
-        new = np.array([places.get(name, 0) for name in self.classes])
         mapping = new if self._new_labels is None else new[self._new_labels]
         return self._changed(classes=list(classes), _new_labels=mapping, _cache={})
 

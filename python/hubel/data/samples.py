@@ -26,12 +26,16 @@ def is_image(x: Array) -> bool:
     return x.dtype == np.uint8 and x.ndim == 3
 
 
+def numbered_classes(count: int) -> list[str]:
+    return [str(label) for label in range(count)]
+
+
 def classes_of(labels: Array, masks: bool = False) -> tuple[list[str], int | None]:
     """Names for the classes that these labels count, and the label of void pixels."""
     void = VOID if masks and labels.max() <= VOID else None
     if (wrong := labels[(labels < 0) | (labels >= _MOST_CLASSES) | (labels != np.floor(labels))]).size:
         raise ValueError(f"labels must be whole numbers from 0 to {_MOST_CLASSES - 1:,}, got {wrong[0]}")
-    return [str(label) for label in range(int(labels[labels != void].max(initial=0)) + 1)], void
+    return numbered_classes(int(labels[labels != void].max(initial=0)) + 1), void
 
 
 class Samples(ABC):
@@ -71,6 +75,13 @@ class Samples(ABC):
     def name_of(self, index: int) -> str:
         """Its file's path, or else words for it."""
         return f"sample {index}"
+
+    def _places_in(self, names: Sequence[str]) -> tuple[Array, list[str]]:
+        """Each class's place among the names, and the classes in use that have none."""
+        places = {name: place for place, name in enumerate(names)}
+        used = range(len(self.classes)) if self.labels is None else np.unique(self.labels)
+        unknown = [self.classes[label] for label in used if self.classes[label] not in places]
+        return np.array([places.get(name, 0) for name in self.classes]), unknown
 
     def sample(self: Same, count: int, seed: int = 0) -> Same:
         """At most `count` samples, drawn at random."""
