@@ -156,3 +156,10 @@ def test_a_finished_run_is_kept_and_a_terminal_gets_a_bar(home):
     assert (home / "network-data-run/report.html").read_bytes() == first
     assert (home / "network-data-2.hubel").exists()
     assert (home / "network-data-run-2/report.html").exists()
+
+
+def test_the_model_may_lie_in_the_runs_folder(home):
+    command = [sys.executable, "-m", "hubel", "train", "data", *map(str, SMALL), "--epochs", "1"]
+    for _ in range(2):
+        subprocess.run([*command, "--checkpoint", "out", "-o", "out/m.hubel"], cwd=home, check=True, timeout=120)
+    assert [path.name for path in (home / "out").glob("*hubel*") if "events" not in path.name] == ["m.hubel"]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import fcntl
 import itertools
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -38,19 +38,19 @@ def numbered(wanted: Path, stem: bool = True) -> Iterator[Path]:
 
 def save_new(wanted: Path, contents: bytes) -> Path:
     """Write under the first free one of the numbered names, unless one of them has these contents already."""
-    folder = os.open(wanted.parent, os.O_RDONLY)
+    # Written first, so that a name is taken only for the moment until its contents are there.
+    aside = wanted.with_name(f".hubel-{os.getpid()}-{secrets.token_hex(4)}.tmp")
+    hubel._core.write_file(aside, contents)
     try:
-        # Other commands may be choosing a name here too.
-        with suppress(OSError):
-            fcntl.flock(folder, fcntl.LOCK_EX)
         for path in numbered(wanted):
-            if not os.path.lexists(path):
-                hubel._core.write_file(path, contents)
+            with suppress(FileExistsError):
+                path.touch(exist_ok=False)
+                aside.replace(path)
                 break
             if path.is_file() and path.stat().st_size == len(contents) and path.read_bytes() == contents:
                 break
     finally:
-        os.close(folder)
+        aside.unlink(missing_ok=True)
     return path
 
 
