@@ -104,6 +104,8 @@ def _groups(data: Samples) -> Iterator[list[tuple[Array, Array]]]:
 def assess(model: Model, data: Samples) -> Assessment:
     """Measures what `model.predict` gives. Masks count at their images' own size."""
     names, segments, new_labels = class_names(model), is_segmenter(model), _labels_for(model, data)
+    if segments and isinstance(data, Lazy) and data.labels is None:
+        data = data.with_classes(names)
     scores, index = _core.Scores(), 0
     mistakes: list[Mistake] = []
     for group in _groups(data):

@@ -240,10 +240,28 @@ def test_all_parts_read_their_values_alike(tmp_path):
     np.savez(tmp_path / "a.npz", x_train=bright, y_train=[0, 1], x_test=dark, y_test=[0, 1])
     parts = hb.data.open_data(tmp_path / "a.npz")
     assert (parts.train[0][0].max(), parts.test[0][0].max()) == (200, 1)
-    for part, labels in (("train", [0, 1, 2]), ("val", [0, 255, 255])):
-        save(np.zeros((1, 3), np.uint8), tmp_path / f"{part}/images/a.png")
-        save(np.uint8([labels]), tmp_path / f"{part}/masks/a.png")
-    assert hb.data.open_data(tmp_path).test[0][1].tolist() == [[0, 255, 255]]
+
+
+@pytest.mark.parametrize("layout", ["{part}/{kind}", "{kind}/{part}", "{part}-apart/{kind}"])
+@pytest.mark.parametrize(
+    ("train", "val", "expected"),
+    [
+        ([0, 1, 2], [0, 255, 255], [0, 1, 2, 0, 255, 255]),
+        ([0, 1, 1], [0, 255, 255], [0, 1, 1, 0, 255, 255]),
+        ([0, 0, 255], [0, 1, 255], [0, 0, 255, 0, 1, 255]),
+        ([0, 0, 255], [0, 255, 255], [0, 0, 1, 0, 1, 1]),
+        ([0, 0, 255], [255, 255, 255], [0, 0, 1, 1, 1, 1]),
+    ],
+)
+def test_255_is_void_or_a_class_in_all_parts_alike(tmp_path, layout, train, val, expected):
+    for part, labels in (("train", train), ("val", val)):
+        save(np.zeros((1, 3), np.uint8), tmp_path / layout.format(part=part, kind="images") / "a.png")
+        save(np.uint8([labels]), tmp_path / layout.format(part=part, kind="masks") / "a.png")
+    folders = (tmp_path / layout.format(part=part, kind="images") for part in ("train", "val"))
+    alone = tuple(hb.data.ImageFolder(folder.parent if folder.name == "images" else folder) for folder in folders)
+    parts = hb.data.open_data(alone if "apart" in layout else tmp_path)
+    for pair in [(parts.train, parts.test), *[alone] * ("apart" not in layout)]:
+        assert [label for part in pair for label in part[0][1][0]] == expected
 
 
 def test_a_wrapped_object_with_class_names_gets_its_labels():

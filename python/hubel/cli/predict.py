@@ -16,6 +16,7 @@ import typer
 from typer import Argument, Option
 
 import hubel as hb
+from hubel.assessment import is_segmenter
 from hubel.cli.output import Device, Threads, save_new, use_hardware
 from hubel.cli.sources import Source, open_model
 from hubel.data.folders import images_in
@@ -42,7 +43,7 @@ def predict(
     """Label images with a saved model."""
     use_hardware(threads, device)
     loaded = open_model(model)
-    if masks is not None and len(loaded.outputs[0].shape) != 4:
+    if masks is not None and not is_segmenter(loaded):
         raise ValueError(f"--masks needs a segmenter, but '{model}' gives one result for each image")
     files, names = list(_files(images)), loaded.classes
     out, failed = sys.stdout, False

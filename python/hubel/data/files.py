@@ -42,7 +42,7 @@ class Paths:
 
 
 class ImageFiles(Lazy):
-    """`targets` has each image's label, or the path of its mask."""
+    """`targets` has each image's label, or the path of its mask. `other_masks` are those of the set's other parts."""
 
     def __init__(
         self,
@@ -53,6 +53,7 @@ class ImageFiles(Lazy):
         size: int | Size | None = None,
         channels: int | None = None,
         stream: bool | None = None,
+        other_masks: Iterable[Paths] = (),
     ) -> None:
         from hubel.images import read_shape
 
@@ -60,7 +61,8 @@ class ImageFiles(Lazy):
         self._images, self._colours, self.classes = images, colours, list(classes)
         self._masks = targets if isinstance(targets, Paths) else None
         self._labels = None if isinstance(targets, Paths) else targets
-        self._is_binary = False
+        # The values in the whole set's masks, as far as they decide whether 255 is a class.
+        self._mask_values: frozenset[int] = frozenset()
 
         def shapes_of(numbers: Array) -> Array:
             return np.array([read_shape(images[number]) for number in numbers], np.int32)
@@ -68,15 +70,27 @@ class ImageFiles(Lazy):
         # Headers are parsed in Python, so more threads would only take turns.
         self._survey(np.concatenate(list(in_chunks(shapes_of, len(images), 0, "listing"))))
         if self._masks is not None:
-            self._survey_masks(self._masks)
+            self._survey_masks(self._masks, other_masks)
 
-    def _survey_masks(self, masks: Paths) -> None:
+    def _values_in(self, masks: Paths) -> frozenset[int]:
         def count(numbers: Array) -> Array:
             return sum((np.bincount(self._mask(masks, n).ravel(), minlength=256) for n in numbers), np.zeros(256))
 
-        found = np.flatnonzero(sum(in_chunks(count, len(masks), self.workers, "reading masks"), np.zeros(256)))
-        self._is_binary = found.tolist() == [0, VOID] and not self._colours and len(self.classes) in (0, 2)
-        top = 1 if self._is_binary else max(found[found != VOID], default=0)
+        counts = sum(in_chunks(count, len(masks), self.workers, "reading masks"), np.zeros(256))
+        return frozenset(np.flatnonzero(counts).tolist())
+
+    @property
+    def _is_binary(self) -> bool:
+        return self._mask_values == {0, VOID} and not self._colours and len(self.classes) in (0, 2)
+
+    def _survey_masks(self, masks: Paths, other_masks: Iterable[Paths]) -> None:
+        values = own = self._values_in(masks)
+        for others in other_masks:
+            if VOID not in own or not values <= {0, VOID}:
+                break
+            values |= self._values_in(others)
+        self._mask_values = values
+        top = 1 if self._is_binary else max(own - {VOID}, default=0)
         if self.classes and top >= len(self.classes):
             culprit = next(number for number in range(len(masks)) if top in self._mask(masks, number))
             raise ValueError(f"'{masks.shown(culprit)}' has the label {top}, but {len(self.classes)} classes are named")
@@ -97,10 +111,12 @@ class ImageFiles(Lazy):
             return image, np.asarray(np.asarray(self._labels)[number])
         return image, require_same_size(self._mask(self._masks, number), image, self._masks[number])
 
-    def with_classes(self, classes: Sequence[str]) -> ImageFiles:
-        # Among more than two classes, a part's masks of just 0 and 255 hold one class and void.
-        is_mistaken = self._is_binary and len(classes) > 2
-        return Lazy.with_classes(self._changed(_is_binary=False, _cache={}) if is_mistaken else self, classes)
+    def read_like(self, *others: Lazy) -> ImageFiles:
+        found = (other._mask_values for other in others if isinstance(other, ImageFiles))
+        return self._changed(_mask_values=self._mask_values.union(*found))
+
+    def _fitting(self) -> str:
+        return f"{super()._fitting()} {self._is_binary}"
 
     def _has_masks(self) -> bool:
         return self._masks is not None

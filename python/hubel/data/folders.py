@@ -97,6 +97,17 @@ def _mask_pairs(images: Path, masks: Path) -> tuple[Paths, Paths]:
     return Paths(images, found_images.values()), Paths(masks, (found_masks[stem] for stem in found_images))
 
 
+def _siblings(folder: Path) -> dict[str, Path]:
+    """All parts of the data set, if this folder is one."""
+    return _parts_in(folder.absolute().parent) if folder.name.lower() in PART_NAMES else {}
+
+
+def _masks_beside(folder: Path) -> Iterator[Paths]:
+    for other in _siblings(folder).values():
+        if other.name != folder.name and (pair := _masks_for(other)):
+            yield _mask_pairs(*pair)[1]
+
+
 def _class_table_for(masks: Path) -> Path | None:
     folder = masks.absolute().parent
     is_part = masks.name.lower() in PART_NAMES or folder.name.lower() in PART_NAMES
@@ -125,7 +136,8 @@ class ImageFolder(ImageFiles):
         if pair := _masks_for(folder):
             table = _class_table_for(pair[1])
             names, colours = read_class_table(table) if table else ([], None)
-            super().__init__(*_mask_pairs(*pair), classes or names, colours, **settings)
+            others = _masks_beside(folder)
+            super().__init__(*_mask_pairs(*pair), classes or names, colours, **settings, other_masks=others)
             return
         if not (own := _class_folders(folder)):
             raise ValueError(
@@ -133,7 +145,7 @@ class ImageFolder(ImageFiles):
                 "for a table of labels, give the CSV file itself"
             )
         # Labels follow names, so that a part may lack a class.
-        siblings = _parts_in(folder.absolute().parent) if folder.name.lower() in PART_NAMES else {}
+        siblings = _siblings(folder)
         known = classes or [*dict.fromkeys(map(_name, _class_folders(siblings["train"]) if siblings else own))]
         places = {name: place for place, name in enumerate(known)}
         if unknown := [name for name in own if _name(name) not in places]:

@@ -204,6 +204,10 @@ class Lazy(Samples):
         mapping = new if self._new_labels is None else new[self._new_labels]
         return self._changed(classes=list(classes), _new_labels=mapping, _cache={})
 
+    def read_like(self: Same, *others: Lazy) -> Same:
+        """The same samples, with ambiguous labels taken as the data set's other parts show them to be meant."""
+        return self
+
     def __repr__(self) -> str:
         classes = f", {len(self.classes)} classes" if len(self.classes) else ""
         return f"{type(self).__name__}({len(self)} samples{classes})"

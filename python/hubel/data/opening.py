@@ -40,7 +40,7 @@ def find_parts(source: Any, stream: bool | None = None) -> dict[str, Lazy]:
         names = ("train", "validation", "test") if several and len(source) == 3 else ("train", "test")
         parts = {name: _from_object(data, stream) for name, data in zip(names, source if several else [source])}  # noqa: B905
         longest = max((part.classes for part in parts.values()), key=len)
-        return {name: part.with_classes(longest) for name, part in parts.items()}
+        return {name: part.read_like(*parts.values()).with_classes(longest) for name, part in parts.items()}
     path = Path(source).expanduser()
     if not path.exists():
         raise FileNotFoundError(f"there is no file or folder '{path}'")

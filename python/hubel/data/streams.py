@@ -138,7 +138,7 @@ def prepared(data: Any, steps: Preprocess, like: Lazy | None = None) -> Any:
     lazy = data if isinstance(data, Lazy) else Indexed(data)
     if like is not None and like.classes and lazy.classes:
         lazy = lazy.with_classes(like.classes)
-    return lazy.fitted_to(steps, like)
+    return (lazy if like is None else lazy.read_like(like)).fitted_to(steps, like)
 
 
 def engine_data(data: Any, stack: ExitStack) -> _core.Data:
