@@ -12,11 +12,11 @@ int main(int argc, char** argv) try {
   hubel::set_num_threads(std::stoi(argv[2]));
   const hubel::Shape shape{std::stoi(argv[3]), std::stoi(argv[4]), std::stoi(argv[5]), std::stoi(argv[6])};
   const std::vector<float> input = hubel::randn(shape).to_vector();
-  std::vector<float> output = model(hubel::tensor(input, shape)).to_vector();
+  std::vector<float> output = model(input.data(), shape).to_vector();
   for (int count = 0; std::cin >> count; std::cout << "]\n" << std::flush) {
     for (int i = 0; i < count; ++i) {
       const auto start = std::chrono::steady_clock::now();
-      model(hubel::tensor(input, shape)).read(output.data());
+      model(input.data(), shape).read(output.data());
       std::cout << (i == 0 ? '[' : ',')
                 << std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     }

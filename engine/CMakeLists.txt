@@ -28,7 +28,7 @@ function(hubel_add_routines name)
   hubel_configure(hubel_${name})
   target_include_directories(hubel_${name} PRIVATE src)
   target_compile_definitions(hubel_${name} PRIVATE HUBEL_ROUTINES=${name}_routines)
-  target_compile_options(hubel_${name} PRIVATE $<IF:$<BOOL:${HUBEL_SANITIZE}>,-O1,-O3> -ffp-contract=fast
+  target_compile_options(hubel_${name} PRIVATE $<IF:$<BOOL:${HUBEL_SANITIZE}>,-O1,-O2> -ffp-contract=fast
     -fno-math-errno ${ARGN})
   set(objects ${objects} $<TARGET_OBJECTS:hubel_${name}> PARENT_SCOPE)
 endfunction()

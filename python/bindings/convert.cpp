@@ -7,44 +7,45 @@
 namespace hubel::python {
 namespace {
 
-class BufferView {
- public:
-  BufferView(nb::handle object, int flags)
-      : valid_(PyObject_CheckBuffer(object.ptr()) != 0 && PyObject_GetBuffer(object.ptr(), &view_, flags) == 0) {
-    if (!valid_) PyErr_Clear();
-  }
-  BufferView(const BufferView&) = delete;
-  BufferView& operator=(const BufferView&) = delete;
-  ~BufferView() {
-    if (valid_) PyBuffer_Release(&view_);
-  }
-
-  /// A copy, if the memory holds aligned values of one of the engine's types.
-  Tensor to_tensor() const {
-    const std::string_view format = valid_ && view_.format != nullptr ? view_.format : "";
-    const bool is_int64 = (format == "l" || format == "q") && view_.itemsize == 8;
-    if (format != "f" && format != "B" && !is_int64) return {};
-    if (reinterpret_cast<std::uintptr_t>(view_.buf) % view_.itemsize != 0) return {};
-    std::vector<std::int64_t> strides;
-    for (int axis = 0; axis < view_.ndim && view_.strides != nullptr; ++axis) {
-      if (view_.strides[axis] % view_.itemsize != 0) return {};
-      strides.push_back(view_.strides[axis] / view_.itemsize);
-    }
-    const DType dtype = is_int64 ? DType::Int64 : format == "f" ? DType::Float32 : DType::UInt8;
-    const Shape shape(view_.shape, view_.shape + view_.ndim);
-    return released([&] { return tensor(view_.buf, dtype, shape, strides).anywhere(); });
-  }
-
- private:
-  Py_buffer view_{};
-  bool valid_;
-};
-
 bool is_integer(nb::handle value) {
   return PyLong_Check(value.ptr()) || (PyIndex_Check(value.ptr()) != 0 && PySequence_Check(value.ptr()) == 0);
 }
 
 }  // namespace
+
+BufferView::BufferView(nb::handle object)
+    : valid_(PyObject_CheckBuffer(object.ptr()) != 0 &&
+             PyObject_GetBuffer(object.ptr(), &view_, PyBUF_RECORDS_RO) == 0) {
+  if (!valid_) PyErr_Clear();
+}
+
+BufferView::~BufferView() {
+  if (valid_) PyBuffer_Release(&view_);
+}
+
+std::optional<DType> BufferView::dtype() const {
+  const std::string_view format = valid_ && view_.format != nullptr ? view_.format : "";
+  const bool is_int64 = (format == "l" || format == "q") && view_.itemsize == 8;
+  if (format != "f" && format != "B" && !is_int64) return {};
+  if (reinterpret_cast<std::uintptr_t>(view_.buf) % view_.itemsize != 0) return {};
+  return is_int64 ? DType::Int64 : format == "f" ? DType::Float32 : DType::UInt8;
+}
+
+Tensor BufferView::to_tensor() const {
+  const std::optional<DType> type = dtype();
+  if (!type) return {};
+  std::vector<std::int64_t> strides;
+  for (int axis = 0; axis < view_.ndim && view_.strides != nullptr; ++axis) {
+    if (view_.strides[axis] % view_.itemsize != 0) return {};
+    strides.push_back(view_.strides[axis] / view_.itemsize);
+  }
+  return released([&] { return tensor(view_.buf, *type, shape(), strides).anywhere(); });
+}
+
+const float* BufferView::row_major_floats() const {
+  return dtype() == DType::Float32 && PyBuffer_IsContiguous(&view_, 'C') != 0 ? static_cast<const float*>(view_.buf)
+                                                                              : nullptr;
+}
 
 void refuse(const char* expected, nb::handle value) {
   throw Error(ErrorKind::Type, std::string("expected ") + expected + ", got " + nb::inst_name(value).c_str());
@@ -55,8 +56,8 @@ Tensor convert(nb::handle value) {
   if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value);
   if (value.is_none()) return {};
   if (nb::isinstance<Size>(value)) return Operand(nb::cast<Size>(value)).tensor;
-  if (Tensor copy = BufferView(value, PyBUF_RECORDS_RO).to_tensor(); copy.defined()) return copy;
-  return BufferView(nb::module_::import_("hubel._arrays").attr("engine_array")(value), PyBUF_RECORDS_RO).to_tensor();
+  if (Tensor copy = BufferView(value).to_tensor(); copy.defined()) return copy;
+  return BufferView(nb::module_::import_("hubel._arrays").attr("engine_array")(value)).to_tensor();
 }
 
 template <>

@@ -81,6 +81,27 @@ struct Argument<std::optional<T>> {
 template <class T>
 using ArgumentFor = Argument<std::remove_cvref_t<T>>;
 
+/// Holds the memory of an object such as a NumPy array, if it has any.
+class BufferView {
+ public:
+  explicit BufferView(nb::handle object);
+  BufferView(const BufferView&) = delete;
+  BufferView& operator=(const BufferView&) = delete;
+  ~BufferView();
+
+  /// A copy, if the memory holds aligned values of one of the engine's types.
+  Tensor to_tensor() const;
+  /// Null unless it holds just that.
+  const float* row_major_floats() const;
+  Shape shape() const { return {view_.shape, view_.shape + view_.ndim}; }
+
+ private:
+  std::optional<DType> dtype() const;
+
+  Py_buffer view_{};
+  bool valid_;
+};
+
 /// Runs `work` while other Python threads go on.
 template <class Work>
 auto released(const Work& work) {

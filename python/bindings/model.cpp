@@ -143,6 +143,11 @@ void bind_model(nb::module_& m) {
   nb::class_<Model>(m, "Model")
       .def("call",
            [](const Model& model, Loose<Tensors> inputs) {
+             if (nb::isinstance<nb::tuple>(inputs.value) && nb::len(inputs.value) == 1) {
+               const BufferView view(inputs.value[0]);
+               if (const float* const values = view.row_major_floats())
+                 return released([&, shape = view.shape()] { return model.call(values, shape); });
+             }
              return released([&model, tensors = inputs.get()] { return model.call(tensors); });
            })
       .def("predict",

@@ -77,12 +77,13 @@ TEST_P(Convolution, Direct) {
 
 TEST_P(Convolution, Winograd) {
   set_conv_algorithm("winograd");
-  check_drawn(25, [&] {
-    const int64_t side = std::array{3, 3, 3, 5, 6, 7}[draw(0, 5)];
-    const int64_t dilation = draw(1, 2);
+  check_drawn(40, [&] {
+    const int64_t side = std::array{2, 3, 3, 3, 4, 4, 5, 6, 7}[draw(0, 8)];
+    const int64_t stride = draw(1, 2);
+    const int64_t dilation = stride == 1 ? draw(1, 2) : 1;
     const int64_t least = side * dilation;
     return Case{draw(1, 4), draw(1, 30), draw(1, 70), draw(1, 2), least + draw(0, 9), least + draw(0, 12), side,
-                side,       1,           draw(0, 3),  dilation};
+                side,       stride,      draw(0, 3),  dilation};
   });
 }
 

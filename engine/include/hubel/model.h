@@ -40,6 +40,9 @@ class HUBEL_API Model {
   /// Runs the network. The batch, height and width may differ from the example's.
   Tensor operator()(const Tensor& x) const;
   Tensors call(const Tensors& inputs) const;
+  /// The same for one input of row-major floats. On the CPU this is faster than making a tensor of them first.
+  Tensor operator()(const float* values, const Shape& shape) const;
+  Tensors call(const float* values, const Shape& shape) const;
 
   /// Runs the stored preprocessing and the network, and reads its first output as logits.
   Prediction predict(const ImageView& image) const;

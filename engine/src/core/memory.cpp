@@ -13,6 +13,7 @@ namespace hubel {
 namespace {
 
 constexpr Index smallest_mapped = 64 << 10;
+constexpr Index not_owned = -1;
 
 bool is_mapped(Index bytes) { return !separate_buffers && bytes >= smallest_mapped; }
 
@@ -101,7 +102,15 @@ Buffer::Buffer(Index bytes, Device device)
   if (data_ == nullptr) fail<ErrorKind::Memory>("out of memory", "cannot allocate ", bytes >> 20, " MiB");
 }
 
+Buffer Buffer::borrow(const void* data) {
+  Buffer borrowed;
+  borrowed.data_ = const_cast<void*>(data);
+  borrowed.bytes_ = not_owned;
+  return borrowed;
+}
+
 Buffer::~Buffer() {
+  if (bytes_ == not_owned) return;
   if (device_ == Device::Cuda) {
     cuda_memory().release(data_);
   } else if (is_mapped(bytes_)) {

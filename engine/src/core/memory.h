@@ -31,6 +31,8 @@ class Buffer {
  public:
   Buffer() = default;
   explicit Buffer(Index bytes, Device device = Device::Cpu);
+  /// Somebody else's memory, which has no spare line and may lie anywhere.
+  static Buffer borrow(const void* data);
   Buffer(Buffer&& other) noexcept { swap(other); }
   Buffer& operator=(Buffer&& other) noexcept {
     swap(other);

@@ -39,6 +39,33 @@ template <int count, int rounds, class Vector>
   for (int r = 0; r < count; ++r) __builtin_memcpy(to + r * to_stride, &rows[r], sizeof(Vector));
 }
 
+/// Vector `part` of three that interleave a, b and c.
+template <int part, class Vector, int... lane>
+[[gnu::always_inline]] inline Vector interleave(Vector a, Vector b, Vector c) {
+  constexpr int lanes = sizeof(Vector) / sizeof(float);
+  constexpr int first = part * lanes;
+  if constexpr (sizeof...(lane) < lanes) {
+    return interleave<part, Vector, lane..., sizeof...(lane)>(a, b, c);
+  } else {
+    const Vector two = __builtin_shufflevector(a, b, ((first + lane) / 3 + (first + lane) % 3 % 2 * lanes)...);
+    return __builtin_shufflevector(two, c, ((first + lane) % 3 == 2 ? lanes + (first + lane) / 3 : lane)...);
+  }
+}
+
+/// From three planes of at least a vector's length to colour pixels.
+template <class Vector>
+void interleave_colours(float* to, const float* from, long plane, long pixels) {
+  constexpr long lanes = sizeof(Vector) / sizeof(float);
+  for (long first = 0; first < pixels; first += lanes) {
+    const long at = first + lanes <= pixels ? first : pixels - lanes;
+    Vector in[3];
+    for (long c = 0; c < 3; ++c) __builtin_memcpy(&in[c], from + c * plane + at, sizeof(Vector));
+    const Vector out[3] = {interleave<0>(in[0], in[1], in[2]), interleave<1>(in[0], in[1], in[2]),
+                           interleave<2>(in[0], in[1], in[2])};
+    for (long part = 0; part < 3; ++part) __builtin_memcpy(to + 3 * at + part * lanes, &out[part], sizeof(Vector));
+  }
+}
+
 /// Between planes and pixels of 2, 4 or 8 channels without gaps. Gives false for other shapes.
 template <class Vector, bool to_planes, int count = 2>
 bool transpose_channels(float* to, const float* from, long plane, long pixels, long channels) {
@@ -63,6 +90,8 @@ template <class Vector>
 void transpose_block(float* to, long to_stride, const float* from, long from_stride, long rows, long columns) {
   constexpr long lanes = sizeof(Vector) / sizeof(float);
   if (rows < lanes || columns < lanes) {
+    if (rows == 3 && to_stride == 3 && columns >= lanes)
+      return interleave_colours<Vector>(to, from, from_stride, columns);
     if (from_stride == columns && transpose_channels<Vector, true>(to, from, to_stride, rows, columns)) return;
     if (to_stride == rows && transpose_channels<Vector, false>(to, from, from_stride, columns, rows)) return;
     if constexpr (lanes > 4) return transpose_block<Four>(to, to_stride, from, from_stride, rows, columns);

@@ -78,6 +78,9 @@ class CpuBackend final : public Backend {
   }
 
   FusionLimits fusion_limits() const override { return {}; }
+  bool joins_gradients(const Job& job, bool computes_dy) const override {
+    return cpu::joins_gradients(job, computes_dy);
+  }
   void run(const Kernel& kernel, Buffers buffers, void* workspace) const override { kernel.run(buffers, workspace); }
   std::unique_ptr<Queue> make_queue() const override { return cpu::make_queue(); }
   void vary(const VariedBatch& batch) const override { cpu::vary(batch); }

@@ -26,4 +26,9 @@ void write_box(Evaluator& writer, const Extent& extent, const Box& box, float* f
                [&](Range pixels, Index offset) { writer.run(pixels, box.channels, from + offset, layout.pixel); });
 }
 
+void finish_box(Evaluator& writer, const Extent& extent, const Box& box) {
+  if (writer.has_rest())
+    for_each_run(extent, box, {}, [&](Range pixels, Index /*offset*/) { writer.run(pixels, box.channels); });
+}
+
 }  // namespace hubel::cpu

@@ -52,5 +52,7 @@ void for_each_run(const Extent& extent, const Box& box, const Layout& layout, co
 void read_box(Evaluator& reader, const Extent& extent, const Box& box, float* to, const Layout& layout);
 /// Pixels outside the image are dropped.
 void write_box(Evaluator& writer, const Extent& extent, const Box& box, float* from, const Layout& layout);
+/// Runs the rest of a writer whose epilogue has stored the box.
+void finish_box(Evaluator& writer, const Extent& extent, const Box& box);
 
 }  // namespace hubel::cpu

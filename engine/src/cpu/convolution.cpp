@@ -8,6 +8,7 @@
 #include "core/system.h"
 #include "cpu/fields.h"
 #include "cpu/multiplier.h"
+#include "cpu/winograd_cells.h"
 #include "hubel/runtime.h"
 
 namespace hubel::cpu {
@@ -58,54 +59,70 @@ double planar_cost(const SlidingShape& layer, const Pass& pass) {
   return overhang(layer, pass) * waste * (products + 0.7 * (maps + static_cast<double>(pass.in_channels)));
 }
 
-/// In cycles for the whole layer. With a tile of 1, this is direct convolution on the same terms.
-double winograd_cost(const Pass& pass, const WinogradRule& rule, Index dilation, bool packs_once) {
-  const Index side = rule.tile > 1 ? rule.tile * dilation : 1;
-  const auto tiles =
-      static_cast<double>(pass.batch * ceil_div(pass.rows.output, side) * ceil_div(pass.columns.output, side) *
-                          (rule.tile > 1 ? dilation * dilation : 1));
-  const double points = rule.tile + rule.kernel - 1;
-  const double weights =
-      points * points * static_cast<double>(pass.in_channels) * std::max(vectors(pass.out_channels / pass.groups), 1.3);
+/// Along one axis of a tile, in all its phases. An odd kernel's shorter phase needs one point less.
+double multiplied_points(const Pass& pass, const WinogradRule& rule) {
+  const SlidingAxis& axis = pass.layer.rows;
+  return static_cast<double>(axis.stride * (rule.tile + rule.kernel - 1) - axis.kernel % axis.stride);
+}
+
+/// In cycles for the whole layer, with factors fitted to timings of drawn layers. Without a rule, this is direct
+/// convolution on the same terms.
+double winograd_cost(const Pass& pass, std::optional<int> rule, bool sums_weights, bool packs_once) {
+  const SlidingShape& layer = pass.layer;
+  auto tiles = static_cast<double>(pass.batch * layer.rows.output * layer.columns.output);
+  auto points = static_cast<double>(layer.rows.kernel);
+  auto inputs = static_cast<double>(pass.batch * pass.rows.input * pass.columns.input);
+  auto outputs = static_cast<double>(pass.batch * pass.rows.output * pass.columns.output);
+  if (rule) {
+    const Cells cells(pass, *rule);
+    tiles = static_cast<double>(cells.count() * cells.tiles);
+    points = multiplied_points(pass, cells.rule);
+    inputs = tiles * static_cast<double>(cells.planes * cells.in.phases);
+    outputs = tiles * static_cast<double>(cells.planes * cells.out.phases);
+  }
+  const double moves = (inputs * vectors(pass.in_channels) + outputs * vectors(pass.out_channels)) * (rule ? 9.5 : 7) *
+                       (packs_once ? 0.7 : 1);
+  const bool along_inputs = sums_weights && rule;
+  const double weights = points * points * static_cast<double>(along_inputs ? pass.out_channels : pass.in_channels) *
+                         std::max(vectors((along_inputs ? pass.in_channels : pass.out_channels) / pass.groups), 1.3);
   const double bytes = weights * static_cast<double>(routines().lanes) * sizeof(float);
-  const bool spills = !packs_once && rule.tile > 1 && 2 * bytes > static_cast<double>(system::level2_cache_bytes());
-  const double products = tiles * weights * (spills ? 0.6 : 0.5);
-  const double transforms = rule.tile == 1 ? 0
-                                           : tiles * points * points * (4 + 0.35 * points) *
-                                                 (vectors(pass.in_channels) + vectors(pass.out_channels));
-  if (!packs_once) return products + transforms + bytes * (rule.tile > 1 ? 0.3 : 0.2);
+  // Transformed weights are read again for each block, from the third cache or from memory.
+  const double caches = bytes / static_cast<double>(system::level2_cache_bytes());
+  const double products = tiles * weights * (!rule ? 0.54 : caches < 0.5 ? 0.45 : caches < 12 ? 0.53 : 0.62);
+  const bool stays_near = sums_weights || (rule && !winograd_packs_ahead(pass, *rule));
+  if (!packs_once) return products + moves + bytes * (stays_near ? 0.1 : 0.18);
   // A model's weights come from beyond the second cache at about 6 bytes a cycle, while the products run.
-  return std::max(products, bytes / 6) + 0.5 * std::min(products, bytes / 6) + transforms;
+  return std::max(products, bytes / 6) + 0.5 * std::min(products, bytes / 6) + moves;
+}
+
+/// Errors grow with the root of the length of a sum. This bound keeps them below 1e-5.
+bool is_accurate(const Pass& pass, const WinogradRule& rule, bool sums_weights) {
+  const SlidingShape& layer = pass.layer;
+  const Index terms = sums_weights ? pass.batch * layer.rows.output * layer.columns.output /
+                                         (Index{rule.tile} * rule.tile * winograd_summed_tiles)
+                                   : pass.in_channels / pass.groups * pass.rows.step * pass.columns.step;
+  return rule.error * std::sqrt(terms) <= 1000;
 }
 
 /// The fastest of Winograd's rules, if it costs less than `share` of direct convolution.
-std::optional<int> winograd_rule(const Job& job, const SlidingShape& layer, const Pass& pass, bool sums_weights,
-                                 double share) {
-  const SlidingAxis& axis = layer.rows;
-  const bool fits = axis.stride == 1 && layer.columns.stride == 1 && axis.kernel == layer.columns.kernel &&
-                    axis.dilation == layer.columns.dilation && axis.dilation <= 6;
+std::optional<int> winograd_rule(const Job& job, const Pass& pass, bool sums_weights, double share) {
+  const int kernel = Cells::kernel_for(pass.layer);
   const bool is_forced = conv_algorithm() == ConvAlgorithm::Winograd;
-  const bool is_wide = std::min(pass.in_channels, pass.out_channels) >= 8 * pass.groups;
-  if (!fits || conv_algorithm() == ConvAlgorithm::Direct || !(is_forced || is_wide)) return {};
-  const auto cost = [&](const WinogradRule& rule) {
-    return winograd_cost(pass, rule, axis.dilation, job.constant_sources);
-  };
-  double least = is_forced ? impossible : share * cost({1, static_cast<int>(axis.kernel), 1});
+  const bool is_wide = pass.in_channels >= 3 * pass.groups && pass.out_channels >= 8 * pass.groups;
+  if (kernel < 2 || conv_algorithm() == ConvAlgorithm::Direct || !(is_forced || is_wide)) return {};
+  double least = is_forced ? impossible : share * winograd_cost(pass, {}, sums_weights, job.constant_sources);
   std::optional<int> best;
   for (int number = 0; number < winograd_rule_count; ++number) {
-    const WinogradRule& rule = winograd_rules[number];
-    // Errors grow with the root of the length of a sum. This bound keeps them below 1e-5.
-    const Index terms = sums_weights ? pass.batch * pass.rows.output * pass.columns.output /
-                                           (Index{rule.tile} * rule.tile * winograd_summed_tiles)
-                                     : pass.in_channels / pass.groups;
-    if (rule.kernel != axis.kernel || rule.error * std::sqrt(terms) > 1000 || cost(rule) >= least) continue;
-    least = cost(rule);
+    if (winograd_rules[number].kernel != kernel || !is_accurate(pass, winograd_rules[number], sums_weights)) continue;
+    const double cost = winograd_cost(pass, number, sums_weights, job.constant_sources);
+    if (cost >= least) continue;
+    least = cost;
     best = number;
   }
   return best;
 }
 
-enum class Algorithm : std::uint8_t { Direct, Winograd, Depthwise, Patches, Planar };
+enum class Algorithm : std::uint8_t { Direct, Winograd, Depthwise, Filters, Patches, Planar };
 struct Choice {
   Algorithm algorithm;
   int rule = 0;
@@ -113,11 +130,11 @@ struct Choice {
 
 Choice choose(const Job& job, const SlidingShape& layer, const Pass& pass, bool sums_weights) {
   if (FieldSource::is_dynamic(job)) return {Algorithm::Patches};
-  if (is_depthwise(layer)) return {Algorithm::Depthwise};
+  if (is_depthwise(layer)) return {is_common_filter(layer) ? Algorithm::Filters : Algorithm::Depthwise};
   const double direct = direct_cost(layer, pass);
   const double patches = layer.groups == 1 ? patch_cost(layer, pass) : impossible;
   const double planar = layer.groups == 1 ? planar_cost(layer, pass) : impossible;
-  if (const auto rule = winograd_rule(job, layer, pass, sums_weights, std::min({direct, patches, planar}) / direct))
+  if (const auto rule = winograd_rule(job, pass, sums_weights, std::min({direct, patches, planar}) / direct))
     return {Algorithm::Winograd, *rule};
   if (0.9 * direct < std::min(patches, planar)) return {Algorithm::Direct};
   return {patches < planar ? Algorithm::Patches : Algorithm::Planar};
@@ -126,6 +143,10 @@ Choice choose(const Job& job, const SlidingShape& layer, const Pass& pass, bool 
 const Dims& input_dims(const Job& job, size_t input) { return job.graph->dims(job.anchor->inputs[input]); }
 const Dims& output_dims(const Job& job) { return job.graph->dims(job.anchor->outputs[0]); }
 
+SlidingShape layer_of_input_grad(const Job& job) {
+  return convolution_shape(output_dims(job), input_dims(job, 1), input_dims(job, 0), job.anchor->ints);
+}
+
 KernelPointer labelled(KernelPointer kernel, const char* algorithm, const Pass& pass) {
   kernel->algorithm = algorithm;
   kernel->flops = 2 * pass.multiplications;
@@ -133,19 +154,17 @@ KernelPointer labelled(KernelPointer kernel, const char* algorithm, const Pass& 
 }
 
 KernelPointer labelled(KernelPointer kernel, const WinogradRule& rule, const Pass& pass) {
-  static constexpr std::array names{"winograd 2x2", "winograd 3x3", "winograd 4x4", "winograd 5x5", "winograd 6x6"};
-  kernel->saving = std::pow(static_cast<double>(rule.tile * rule.kernel) / (rule.tile + rule.kernel - 1), 2);
+  static constexpr std::array names{"winograd 2x2", "winograd 3x3", "winograd 4x4",
+                                    "winograd 5x5", "winograd 6x6", "winograd 7x7"};
+  kernel->saving = std::pow(static_cast<double>(rule.tile * pass.layer.rows.kernel) / multiplied_points(pass, rule), 2);
   return labelled(std::move(kernel), names[rule.tile - 2], pass);
 }
 
 KernelPointer convolve(const Job& job, const SlidingShape& layer, bool backward) {
   const Pass pass(layer, backward);
   switch (const auto [algorithm, rule] = choose(job, layer, pass, false); algorithm) {
-    case Algorithm::Depthwise: {
-      KernelPointer kernel = backward ? nullptr : depthwise_filter(job, layer);
-      return labelled(kernel != nullptr ? std::move(kernel) : depthwise_convolution(job, pass, false), "depthwise",
-                      pass);
-    }
+    case Algorithm::Depthwise: return labelled(depthwise_convolution(job, pass, false), "depthwise", pass);
+    case Algorithm::Filters: return labelled(filter_convolution(job, pass), "depthwise", pass);
     case Algorithm::Winograd: return labelled(winograd_convolution(job, pass, rule), winograd_rules[rule], pass);
     case Algorithm::Patches:
       return labelled((backward ? patch_input_grad : patch_convolution)(job, layer), "patches", pass);
@@ -162,8 +181,21 @@ KernelPointer prepare_convolution(const Job& job) {
 }
 
 KernelPointer prepare_convolution_input_grad(const Job& job) {
-  return convolve(job, convolution_shape(output_dims(job), input_dims(job, 1), input_dims(job, 0), job.anchor->ints),
-                  true);
+  KernelPointer kernel = convolve(job, layer_of_input_grad(job), true);
+  if (job.companion != nullptr) kernel->flops *= 2;
+  return kernel;
+}
+
+bool joins_gradients(const Job& job, bool computes_dy) {
+  const SlidingShape layer = layer_of_input_grad(job);
+  const Pass pass(layer, true);
+  switch (const auto [algorithm, rule] = choose(job, layer, pass, false); algorithm) {
+    case Algorithm::Filters: return true;
+    case Algorithm::Direct: return direct_joins_gradients(pass);
+    case Algorithm::Winograd:
+      return computes_dy && winograd_joins_gradients(pass, rule) && is_accurate(pass, winograd_rules[rule], true);
+    default: return false;
+  }
 }
 
 KernelPointer prepare_convolution_weight_grad(const Job& job) {
@@ -172,6 +204,7 @@ KernelPointer prepare_convolution_weight_grad(const Job& job) {
   const Pass pass(layer, false);
   switch (const auto [algorithm, rule] = choose(job, layer, pass, true); algorithm) {
     case Algorithm::Depthwise: return labelled(depthwise_weight_grad(job, pass, false), "depthwise", pass);
+    case Algorithm::Filters: return labelled(filter_weight_grad(job, layer), "depthwise", pass);
     case Algorithm::Winograd: return labelled(winograd_weight_grad(job, pass, rule), winograd_rules[rule], pass);
     case Algorithm::Patches: return labelled(patch_weight_grad(job, layer), "patches", pass);
     case Algorithm::Planar: return labelled(planar_weight_grad(job, pass), "planar", pass);

@@ -10,8 +10,13 @@ namespace hubel::cpu {
 /// Each takes the anchor's inputs as (input, weight), or for a weight gradient as (x, dy).
 KernelPointer direct_convolution(const Job& job, const Pass& pass);
 KernelPointer direct_weight_grad(const Job& job, const Pass& pass);
+/// Whether an input gradient gains by making the weight gradient too.
+bool direct_joins_gradients(const Pass& pass);
 /// `rule` is a place in `winograd_rules`.
 KernelPointer winograd_convolution(const Job& job, const Pass& pass, int rule);
+/// Whether changing weights are transformed once for all tiles, which pays unless they are many and the tiles few.
+bool winograd_packs_ahead(const Pass& pass, int rule);
+bool winograd_joins_gradients(const Pass& pass, int rule);
 KernelPointer winograd_weight_grad(const Job& job, const Pass& pass, int rule);
 KernelPointer planar_convolution(const Job& job, const Pass& pass);
 KernelPointer planar_weight_grad(const Job& job, const Pass& pass);
@@ -21,15 +26,14 @@ KernelPointer patch_weight_grad(const Job& job, const SlidingShape& layer);
 /// `shared` means one set of weights for all channels. The forward pass may have a bias as its
 /// third input, and the weight gradient the bias's as its second output.
 KernelPointer depthwise_convolution(const Job& job, const Pass& pass, bool shared);
-/// A faster forward pass for the commonest cases, or null.
-KernelPointer depthwise_filter(const Job& job, const SlidingShape& layer);
 KernelPointer depthwise_weight_grad(const Job& job, const Pass& pass, bool shared);
 
-/// The tiles that go through a rule together, and those that its weight gradient adds to the sums at once.
-inline Index winograd_block_tiles(const WinogradRule& rule) {
-  const int points = rule.tile + rule.kernel - 1;
-  return (points == 4 ? 9 : points == 5 ? 6 : 4) * tile_rows;
-}
+/// Faster kernels for some depthwise layers.
+bool is_common_filter(const SlidingShape& layer);
+KernelPointer filter_convolution(const Job& job, const Pass& pass);
+KernelPointer filter_weight_grad(const Job& job, const SlidingShape& layer);
+
+/// The tiles that Winograd's weight gradient adds to its sums at once.
 constexpr Index winograd_summed_tiles = 48;
 
 /// Copies one tap's weights as a matrix, from a group's input channels to its output channels.

@@ -98,49 +98,6 @@ class DepthwiseKernel final : public FusedKernel {
   const Index channel_stride_;
 };
 
-/// For a plain input, which is never staged. An item is an output row.
-class FilterKernel final : public FusedKernel {
- public:
-  FilterKernel(const Job& job, const SlidingShape& layer)
-      : FusedKernel(job),
-        node_(*job.anchor),
-        s_(layer),
-        epilogue_(writer_.as_epilogue()),
-        padded_(round_up(layer.in_channels, simd_.lanes)) {
-    schedule(job, s_.batch * s_.rows.output, job.output().elements() * 3, taps() * padded_);
-  }
-
- private:
-  Index taps() const { return s_.rows.kernel * s_.columns.kernel; }
-
-  void pack(Buffers buffers, float* packed) const override {
-    simd_.transpose(packed, padded_, buffer(buffers, node_.inputs[1]), taps(), s_.in_channels, taps());
-  }
-
-  void run_part(const Part& part) const override {
-    const Index channels = s_.in_channels;
-    const Index line = s_.columns.input * channels;
-    const Index width = s_.columns.output;
-    const Finish staged{part.scratch.take(epilogue_ ? 0 : width * channels)};
-    for (Index item = part.items.begin; item < part.items.end; ++item) {
-      const Index top = item % s_.rows.output * s_.rows.stride - s_.rows.padding;
-      const Range rows = clip({top, top + s_.rows.kernel}, s_.rows.input);
-      const Index skipped = std::clamp<Index>(rows.begin - top, 0, s_.rows.kernel);
-      simd_.filter[s_.columns.kernel / 2 - 1][s_.columns.stride - 1](
-          {buffer(part.buffers, node_.inputs[0]) + (item / s_.rows.output * s_.rows.input + rows.begin) * line,
-           part.packed + skipped * s_.columns.kernel * padded_, rows.size(), line, padded_, s_.columns.input,
-           s_.columns.output, s_.columns.padding, channels,
-           epilogue_ ? epilogue_->bind(part.buffers, item * width * channels, 0) : staged});
-      if (!epilogue_) part.writer.run({item * width, (item + 1) * width}, {0, channels}, staged.out, channels);
-    }
-  }
-
-  const Node& node_;
-  const SlidingShape s_;
-  const std::optional<Epilogue> epilogue_;
-  const Index padded_;
-};
-
 class DepthwiseWeightGrad final : public Kernel {
  public:
   DepthwiseWeightGrad(const Job& job, const Pass& pass, bool shared)
@@ -208,13 +165,6 @@ class DepthwiseWeightGrad final : public Kernel {
 
 KernelPointer depthwise_convolution(const Job& job, const Pass& pass, bool shared) {
   return std::make_unique<DepthwiseKernel>(job, pass, shared);
-}
-
-KernelPointer depthwise_filter(const Job& job, const SlidingShape& layer) {
-  const SlidingAxis& across = layer.columns;
-  const bool fits = (across.kernel == 3 || across.kernel == 5 || across.kernel == 7) && across.stride <= 2 &&
-                    across.dilation == 1 && layer.rows.dilation == 1;
-  return fits && Program::reader(job, 0).is_plain() ? std::make_unique<FilterKernel>(job, layer) : nullptr;
 }
 
 KernelPointer depthwise_weight_grad(const Job& job, const Pass& pass, bool shared) {

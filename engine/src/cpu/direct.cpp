@@ -35,6 +35,7 @@ class DirectKernel final : public FusedKernel {
       : FusedKernel(job),
         pass_(pass),
         reader_(Program::reader(job, 0)),
+        x_(job.companion != nullptr ? std::optional(Program::reader(job.of_companion(), 0)) : std::nullopt),
         weights_(job.anchor->inputs[1]),
         group_in_(pass.in_channels / pass.groups),
         group_out_(pass.out_channels / pass.groups),
@@ -43,11 +44,14 @@ class DirectKernel final : public FusedKernel {
         group_panels_(ceil_div(group_out_, panel_)),
         panels_(pass.groups * group_panels_),
         tiling_(pass, block_positions(), pass.in_channels, stride_, reader_.is_plain()),
-        epilogue_(writer_.as_epilogue()),
         places_(tiling_.places_in_output(pass.out_channels)) {
     for (const Tiling::Phase& phase : tiling_.phases) {
       depth_offsets_.push_back(channel_offsets(phase, group_in_));
       depth_ += std::ssize(depth_offsets_.back());
+    }
+    if (job.companion != nullptr) {
+      sum_gradient(job.companion->outputs[0], panels_ * depth_ * stride_);
+      sum_rows_ = multiples(depth_, stride_);
     }
     schedule(job, tiling_.block_count() * panels_,
              static_cast<Index>(pass.multiplications / 16) + writer_.rows() * writer_.columns(),
@@ -79,8 +83,18 @@ class DirectKernel final : public FusedKernel {
     });
   }
 
+  void store_gradient(float* gradient, float* sums) const override {
+    for (Index panel = 0; panel < panels_; ++panel) {
+      const Range in = piece(group_out_, panel_, panel);
+      pack_matrix(simd_, gradient + in.begin, group_out_, sums + panel * depth_ * stride_, stride_, 1, depth_,
+                  in.size());
+    }
+  }
+
   void run_part(const Part& part) const override {
     Evaluator reader(reader_, part.buffers, part.scratch);
+    std::optional<Evaluator> x;
+    if (x_) x.emplace(*x_, part.buffers, part.scratch);
     float* const staging = part.scratch.take(tiling_.in_floats());
     float* const result = part.scratch.take(tiling_.out_floats());
     Multiplier multiply(simd_);
@@ -91,55 +105,61 @@ class DirectKernel final : public FusedKernel {
       Tiling::Block block = block_at(index);
       const float* const input = tiling_.fetch(reader, block, staging);
       const Range panels = clip(part.items.moved(-index * panels_), panels_);
-      multiply.expect(panels.size(), block.positions, depth_);
+      multiply.expect(Multiplier::steps(panels.size() * (x ? 2 : 1), block.positions, depth_));
       if ((index + 1) * panels_ < part.items.end) {
         const Tiling::Block next = block_at(index + 1);
         multiply.queue(reader, tiling_.in_extent, next.in);
+        if (x) multiply.queue(*x, tiling_.out_extent, next.out);
         multiply.queue(part.writer, tiling_.out_extent, next.out);
       }
       for (Index panel = panels.begin; panel < panels.end; ++panel) {
         const Index group = panel / group_panels_;
         block.out.channels = piece(group_out_, panel_, panel % group_panels_).moved(group * group_out_);
         const float* weights = part.packed + panel * depth_ * stride_;
+        if (x) {
+          read_box(*x, tiling_.out_extent, block.out, result, tiling_.out_layout);
+          multiply({input, depth_offsets_[0].data(), tiling_.in_pixels.data(), result, stride_,
+                    part.gradient + panel * depth_ * stride_, sum_rows_.data(), depth_, block.out.channels.size(),
+                    block.positions, true});
+        }
         const Index first = tiling_.first_output(block);
-        const Index channel = block.out.channels.begin;
-        const Finish finish = epilogue_ && first >= 0
-                                  ? epilogue_->bind(part.buffers, first * pass_.out_channels + channel, channel)
-                                  : Finish{nullptr};
+        const Finish finish = first >= 0 ? part.writer.finish(first, block.out.channels.begin) : Finish{nullptr};
         for (size_t phase = 0; phase < tiling_.phases.size(); ++phase) {
           const Dims& depth = depth_offsets_[phase];
-          multiply({input + group * group_in_,
-                    tiling_.in_pixels.data(),
-                    depth.data(),
-                    weights,
-                    stride_,
-                    result + tiling_.phases[phase].out_offset,
-                    tiling_.out_pixels.data(),
-                    block.positions,
-                    block.out.channels.size(),
-                    std::ssize(depth),
-                    false,
-                    {},
-                    {},
-                    nullptr,
-                    finish.out != nullptr ? &finish : nullptr,
-                    places_.data()});
+          multiply({.a = input + group * group_in_,
+                    .a_rows = tiling_.in_pixels.data(),
+                    .a_depth = depth.data(),
+                    .b = weights,
+                    .b_stride = stride_,
+                    .c = result + tiling_.phases[phase].out_offset,
+                    .c_rows = tiling_.out_pixels.data(),
+                    .rows = block.positions,
+                    .columns = block.out.channels.size(),
+                    .depth = std::ssize(depth),
+                    .finish = finish.out != nullptr ? &finish : nullptr,
+                    .finish_rows = places_.data()});
           weights += std::ssize(depth) * stride_;
         }
-        if (finish.out == nullptr) write_box(part.writer, tiling_.out_extent, block.out, result, tiling_.out_layout);
+        if (finish.out == nullptr) {
+          write_box(part.writer, tiling_.out_extent, block.out, result, tiling_.out_layout);
+        } else {
+          finish_box(part.writer, tiling_.out_extent, block.out);
+        }
       }
     }
   }
 
   const Pass pass_;
   const Program reader_;
+  /// The layer's input, if its weight gradient is made too.
+  const std::optional<Program> x_;
   const ValueId weights_;
   const Index group_in_, group_out_, panel_, stride_, group_panels_, panels_;
   const Tiling tiling_;
-  const std::optional<Epilogue> epilogue_;
   const Dims places_;
   std::vector<Dims> depth_offsets_;
   Index depth_ = 0;
+  Dims sum_rows_;
 };
 
 /// Rows are taps and input channels, columns are output channels, and the depth runs over pixels.
@@ -180,7 +200,7 @@ class DirectWeightGrad final : public WeightGradKernel {
     for (Index index = task.blocks.begin; index < task.blocks.end; ++index) {
       Tiling::Block block = tiling_.block(index, task.in, task.out);
       const float* const input = tiling_.fetch(task.x, block, staging);
-      multiply.expect(panels, std::ssize(rows), block.positions);
+      multiply.expect(Multiplier::steps(panels, std::ssize(rows), block.positions));
       if (index + 1 < task.blocks.end) {
         const Tiling::Block next = tiling_.block(index + 1, task.in, task.out);
         multiply.queue(task.x, tiling_.in_extent, next.in);
@@ -189,19 +209,9 @@ class DirectWeightGrad final : public WeightGradKernel {
       for (Index panel = 0; panel < panels; ++panel) {
         block.out.channels = piece(task.out.size(), panel_, panel).moved(task.out.begin);
         read_box(task.dy, tiling_.out_extent, block.out, gradient, tiling_.out_layout);
-        multiply({input,
-                  rows.data(),
-                  tiling_.in_pixels.data(),
-                  gradient,
-                  stride_,
-                  sums + panel * panel_floats,
-                  sum_rows_.data(),
-                  std::ssize(rows),
-                  block.out.channels.size(),
-                  block.positions,
-                  index > task.blocks.begin,
-                  {},
-                  {}});
+        multiply({input, rows.data(), tiling_.in_pixels.data(), gradient, stride_, sums + panel * panel_floats,
+                  sum_rows_.data(), std::ssize(rows), block.out.channels.size(), block.positions,
+                  index > task.blocks.begin});
       }
     }
     const Index out_stride = pass_.taps * group_in_;
@@ -220,6 +230,14 @@ class DirectWeightGrad final : public WeightGradKernel {
 };
 
 }  // namespace
+
+bool direct_joins_gradients(const Pass& pass) {
+  // Each part sums all of the gradient, which must be small beside the pixels that it spares reading.
+  const Index weights = pass.in_channels * pass.out_channels;
+  const Index pixels = pass.batch * pass.rows.output * pass.columns.output;
+  return pass.taps == 1 && pass.groups == 1 && pass.rows.phase_count() * pass.columns.phase_count() == 1 &&
+         weights <= 64 * 1024 && 64 * weights * get_num_threads() <= pixels * (pass.in_channels + pass.out_channels);
+}
 
 KernelPointer direct_convolution(const Job& job, const Pass& pass) { return std::make_unique<DirectKernel>(job, pass); }
 KernelPointer direct_weight_grad(const Job& job, const Pass& pass) {

@@ -27,6 +27,19 @@ class FormulaKernel final : public FusedKernel {
 
 }  // namespace
 
+void add_floats(const Routines& simd, float* total, const float* more, Index count) {
+  simd.formula[static_cast<int>(Formula::Add)]({{{total, 0, -1}, {more, 0, -1}}, total, 0, 1, count, 0, 0});
+}
+
+void add_parts(float* total, const float* first, Index parts, Index count) {
+  if (parts == 0) return;
+  const Routines& simd = routines();
+  parallel_ranges(count, count * (parts + 1), [&](Range range) {
+    for (Index part = 0; part < parts; ++part)
+      add_floats(simd, total + range.begin, first + part * count + range.begin, range.size());
+  });
+}
+
 Index balanced_panel(Index columns, Index blocks) {
   const Routines& simd = routines();
   const Index widest = even_piece(columns, simd.panel, simd.lanes);
@@ -46,6 +59,11 @@ KernelPointer prepare_formulas(const Job& job) { return std::make_unique<Formula
 
 FusedKernel::FusedKernel(const Job& job) : writer_(Program::writer(job)) {}
 
+void FusedKernel::sum_gradient(ValueId result, Index floats) {
+  gradient_ = result;
+  gradient_floats_ = round_up(floats, most_lanes);
+}
+
 void FusedKernel::schedule(const Job& job, Index items, Index work, Index packed_floats, Index grain) {
   const Index threads = get_num_threads();
   if (grain == 1 || items / grain % threads == 0 || items / grain >= 8 * threads) {
@@ -57,7 +75,7 @@ void FusedKernel::schedule(const Job& job, Index items, Index work, Index packed
   }
   tasks = std::ssize(parts_);
   sum_bytes_ = round_up(std::ssize(parts_) * writer_.sum_count() * Index{sizeof(double)}, cache_line);
-  workspace_bytes = sum_bytes_;
+  workspace_bytes = sum_bytes_ + (shared_floats_ + tasks * gradient_floats_) * Index{sizeof(float)};
   if (packed_floats == 0) return;
   const std::span weights = std::span(job.anchor->inputs).subspan(1);
   const auto is_constant = [&](ValueId value) {
@@ -77,18 +95,24 @@ void FusedKernel::schedule(const Job& job, Index items, Index work, Index packed
 }
 
 void FusedKernel::run(Buffers buffers, void* workspace) const {
+  const Index parts = std::ssize(parts_);
   auto* const sums = static_cast<double*>(workspace);
+  auto* const shared = reinterpret_cast<float*>(static_cast<std::byte*>(workspace) + sum_bytes_);
+  float* const gradients = shared + shared_floats_;
   float* packed = packed_once_.data<float>();
-  if (packed_floats_ > 0) {
-    packed = reinterpret_cast<float*>(static_cast<std::byte*>(workspace) + sum_bytes_);
-    pack(buffers, packed);
-  }
-  parallel_for(std::ssize(parts_), [&](Index part) {
+  if (packed_floats_ > 0) pack(buffers, packed = gradients + parts * gradient_floats_);
+  if (shared_floats_ > 0) begin(buffers, packed, shared);
+  parallel_for(parts, [&](Index part) {
     Scratch scratch;
     Evaluator writer(writer_, buffers, scratch, sums + part * writer_.sum_count());
-    run_part({parts_[part], buffers, packed, scratch, writer});
+    float* const gradient = gradients + part * gradient_floats_;
+    std::fill_n(gradient, gradient_floats_, 0.0F);
+    run_part({parts_[part], buffers, packed, scratch, writer, shared, gradient});
   });
-  writer_.finish_sums(buffers, sums, std::ssize(parts_));
+  writer_.finish_sums(buffers, sums, parts);
+  if (gradient_ == no_value) return;
+  add_parts(gradients, gradients + gradient_floats_, parts - 1, gradient_floats_);
+  store_gradient(buffer(buffers, gradient_), gradients);
 }
 
 }  // namespace hubel::cpu

@@ -1,40 +1,22 @@
 #pragma once
 
-#include <array>
-
-#include "cpu/boxes.h"
+#include "cpu/prefetcher.h"
 
 namespace hubel::cpu {
 
-/// Runs one thread's matrix products. While they keep the multipliers busy, it prefetches the next
-/// piece of B and the memory that the kernel will need afterwards.
-class Multiplier {
+/// Runs one thread's matrix products, which prefetch the next piece of B and what is queued.
+class Multiplier : public Prefetcher {
  public:
   explicit Multiplier(const Routines& simd) : simd_(simd) {}
 
-  /// Forgets what was queued, and spreads what is queued next over `count` products of this size.
-  void expect(Index count, Index rows, Index depth);
-  void queue(const void* address, Index bytes);
-  /// Queues what a program will touch for a box.
-  void queue(const Evaluator& program, const Extent& extent, const Box& box);
+  /// The steps of `count` products of this size.
+  static Index steps(Index count, Index rows, Index depth) { return count * ceil_div(rows, tile_rows) * depth; }
 
-  /// For work that is no product of its own: prefetches one of `parts` shares of the queue at once.
-  void prefetch_share(Index parts);
-
-  /// Sets the streams itself, and takes any depth.
-  void operator()(Product product);
+  /// Takes any depth.
+  void operator()(const Product& product);
 
  private:
-  Stream take(Index steps);
-
-  struct Stretch {
-    const char* at;
-    Index bytes;
-  };
   const Routines& simd_;
-  std::array<Stretch, 128> queue_;
-  size_t next_ = 0, count_ = 0;
-  Index bytes_left_ = 0, steps_left_ = 0;
 };
 
 /// 0, stride, 2 stride and so on.

@@ -141,19 +141,9 @@ class PatchWeightGrad final : public WeightGradKernel {
       read_box(task.dy, tiling.out_extent, block.out, gradient, tiling.out_layout);
       run.for_each_piece(task.x, block, [&](Range pixels) {
         for (Index left = 0; left < rows.depth; left += panel) {
-          multiply({gradient,
-                    maps_.data(),
-                    &tiling.out_pixels[pixels.begin],
-                    run.patches + left,
-                    rows.stride,
-                    sums + left,
-                    sum_rows_.data(),
-                    task.out.size(),
-                    std::min(panel, rows.depth - left),
-                    pixels.size(),
-                    index > task.blocks.begin || pixels.begin > 0,
-                    {},
-                    {}});
+          multiply({gradient, maps_.data(), &tiling.out_pixels[pixels.begin], run.patches + left, rows.stride,
+                    sums + left, sum_rows_.data(), task.out.size(), std::min(panel, rows.depth - left), pixels.size(),
+                    index > task.blocks.begin || pixels.begin > 0});
         }
       });
     }
@@ -214,19 +204,9 @@ class PatchInputGrad final : public FusedKernel {
         const Range pixels = piece(neurons, rows_.height, index);
         reader.run(pixels.moved(item * neurons), {0, layer_.out_channels}, gradient, layer_.out_channels);
         for (Index left = 0; left < rows_.depth; left += panel) {
-          multiply({gradient,
-                    gradient_rows_.data(),
-                    maps_.data(),
-                    buffer(part.buffers, weights_) + left,
-                    rows_.depth,
-                    patches + left,
-                    patch_rows_.data(),
-                    pixels.size(),
-                    std::min(panel, rows_.depth - left),
-                    layer_.out_channels,
-                    false,
-                    {},
-                    {}});
+          multiply({gradient, gradient_rows_.data(), maps_.data(), buffer(part.buffers, weights_) + left, rows_.depth,
+                    patches + left, patch_rows_.data(), pixels.size(), std::min(panel, rows_.depth - left),
+                    layer_.out_channels, false});
         }
         for (Index pixel = pixels.begin; pixel < pixels.end; ++pixel) {
           origins[pixel - pixels.begin] =

@@ -34,8 +34,9 @@ struct Planar {
   }
 
   /// Queues what the two programs will touch for a block, if there is one.
-  void queue(Multiplier& ahead, const Evaluator& in, const Evaluator& out, Index index, Range out_channels) const {
-    ahead.expect(0, 0, 0);
+  void queue(Prefetcher& ahead, Index steps, const Evaluator& in, const Evaluator& out, Index index,
+             Range out_channels) const {
+    ahead.expect(steps);
     if (index >= tiling.block_count()) return;
     const Tiling::Block block = tiling.block(index, {0, channels}, out_channels);
     ahead.queue(in, tiling.in_extent, block.in);
@@ -79,27 +80,25 @@ class PlanarKernel final : public FusedKernel {
     float* const staging = part.scratch.take(p.plane * std::max(p.channels, maps));
     float* const planes = part.scratch.take(p.plane * p.channels);
     float* const result = part.scratch.take(p.plane * maps);
-    Multiplier ahead(simd_);
+    Backlog none{};
+    Prefetcher ahead;
     for (Index item = part.items.begin; item < part.items.end; ++item) {
       const Tiling::Block block = p.tiling.block(item, {0, p.channels}, {0, maps});
       p.fetch(reader, block, staging, planes);
-      p.queue(ahead, reader, part.writer, item + 1, {0, maps});
+      p.queue(ahead, ceil_div(p.span(block), simd_.panel), reader, part.writer, item + 1, {0, maps});
       for (Index left = 0; left < p.span(block); left += simd_.panel) {
-        ahead.prefetch_share(ceil_div(p.span(block) - left, simd_.panel));
-        simd_.multiply({buffer(part.buffers, weights_),
-                        weight_rows_.data(),
-                        weight_depth_.data(),
-                        planes + left,
-                        0,
-                        result + left,
-                        p.plane_rows.data(),
-                        maps,
-                        simd_.panel,
-                        std::ssize(p.taps),
-                        false,
-                        {},
-                        {},
-                        p.taps.data()});
+        simd_.work_off(ahead.backlog, 1);
+        simd_.multiply({.a = buffer(part.buffers, weights_),
+                        .a_rows = weight_rows_.data(),
+                        .a_depth = weight_depth_.data(),
+                        .b = planes + left,
+                        .c = result + left,
+                        .c_rows = p.plane_rows.data(),
+                        .rows = maps,
+                        .columns = simd_.panel,
+                        .depth = std::ssize(p.taps),
+                        .b_depth = p.taps.data()},
+                       none);
       }
       simd_.transpose(staging, maps, result, p.plane, maps, p.span(block));
       write_box(part.writer, p.tiling.out_extent, block.out, staging, p.out_layout);
@@ -131,16 +130,16 @@ class PlanarWeightGrad final : public WeightGradKernel {
     float* const planes = task.scratch.take(p.plane * p.channels);
     float* const gradients = task.scratch.take(p.plane * out_slice_);
     float* const sums = task.scratch.take(out_slice_ * stride);
-    Multiplier ahead(simd_);
+    Prefetcher ahead;
     for (Index index = task.blocks.begin; index < task.blocks.end; ++index) {
       const Tiling::Block block = p.tiling.block(index, task.in, task.out);
       p.fetch(task.x, block, staging, planes);
       std::fill_n(staging, p.span(block) * out_slice_, 0.0F);
       read_box(task.dy, p.tiling.out_extent, block.out, staging, p.out_layout);
       simd_.transpose(gradients, p.plane, staging, out_slice_, p.span(block), task.out.size());
-      p.queue(ahead, task.x, task.dy, index + 1, task.out);
+      p.queue(ahead, ceil_div(depth, 4), task.x, task.dy, index + 1, task.out);
       for (Index tap = 0; tap < depth; tap += 4) {
-        ahead.prefetch_share(ceil_div(depth - tap, 4));
+        simd_.work_off(ahead.backlog, 1);
         simd_.dots({gradients, p.plane_rows.data(), planes, &p.taps[tap], sums + tap, stride, task.out.size(),
                     std::min<Index>(depth - tap, 4), p.span(block), index > task.blocks.begin});
       }

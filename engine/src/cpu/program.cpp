@@ -14,6 +14,24 @@ constexpr Index widest_chunk = 512;
 
 }  // namespace
 
+Program Program::reader(const Job& job, size_t input) {
+  Program program(FormulaList::reader(job, input));
+  program.prologue_ = Prologue::of(program);
+  // Each part of a join must start a vector, since whole ones are written.
+  const auto fills_vectors = [&](const auto& part) { return part.second % program.simd_->lanes == 0; };
+  const std::span joined(program.joined);
+  program.runs_inline_ =
+      program.prologue_ || (!joined.empty() && std::ranges::all_of(joined.first(joined.size() - 1), fills_vectors));
+  return program;
+}
+
+Program Program::writer(const Job& job) {
+  Program program(FormulaList::writer(job));
+  if (job.anchor != nullptr) program.epilogue_ = Epilogue::of(program);
+  program.runs_inline_ = program.epilogue_.has_value();
+  return program;
+}
+
 void Program::finish_sums(Buffers buffers, double* totals, Index parts) const {
   for (Index part = 1; part < parts; ++part) {
     for (Index i = 0; i < sum_count(); ++i) totals[i] += totals[part * sum_count() + i];
@@ -48,18 +66,25 @@ Evaluator::Evaluator(const Program& program, Buffers buffers, Scratch& scratch, 
   }
 }
 
+Start Evaluator::start(Index row, Index column) const {
+  return program_.prologue_ ? program_.prologue_->bind(buffers_, row * columns() + column, column) : Start{nullptr};
+}
+
+Finish Evaluator::finish(Index row, Index column) const {
+  return program_.epilogue_ ? program_.epilogue_->bind(buffers_, row * columns() + column, column) : Finish{nullptr};
+}
+
 void Evaluator::run(Range rows, Range columns, float* block, Index block_stride) {
-  Index first = 0;
-  for (const auto& [value, width] : program_.joined) {
-    const Range own{std::max(columns.begin, first), std::min(columns.end, first + width)};
-    if (own.size() > 0) {
-      const Rows from{buffer(buffers_, value) + rows.begin * width + own.begin - first, width, -1};
-      program_.simd_->formula[static_cast<int>(Formula::Copy)](
-          {{from}, block + own.begin - columns.begin, block_stride, rows.size(), own.size(), 0, 0});
-    }
-    first += width;
-  }
-  if (first > 0) return;
+  for_each_joined(columns, [&](const float* values, Index width, Range own) {
+    program_.simd_->formula[static_cast<int>(Formula::Copy)]({{{values + rows.begin * width, width, -1}},
+                                                              block + own.begin - columns.begin,
+                                                              block_stride,
+                                                              rows.size(),
+                                                              own.size(),
+                                                              0,
+                                                              0});
+  });
+  if (!program_.joined.empty()) return;
   if (rows.size() * columns.size() <= chunk_floats) return run_chunk(rows, columns, block, block_stride);
   for (Index left = columns.begin; left < columns.end; left += widest_chunk) {
     const Range some_columns{left, std::min(columns.end, left + widest_chunk)};
@@ -87,9 +112,14 @@ void Evaluator::run_chunk(Range rows, Range columns, const float* block, Index b
       case Kind::Temporary: bound_[i] = {bases_[i], width, -1};
     }
   }
+  std::span steps(program_.steps);
+  if (const std::optional<Epilogue>& done = program_.epilogue_; done && block == nullptr) {
+    bound_[0] = bound_[done->running] = bound_[done->home];
+    steps = steps.subspan(done->steps);
+  }
   // The next chunk arrives from memory while the later steps work on this one.
   const auto ahead = [&](int slot) { return program_.slots[slot].kind == Kind::Dense ? chunk_floats : 0; };
-  for (const FormulaList::Step& step : program_.steps) {
+  for (const FormulaList::Step& step : steps) {
     const Rows& target = bound_[step.target];
     FormulaCall call;
     call.out = const_cast<float*>(target.data);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/threads.h"
-#include "cpu/epilogue.h"
+#include "cpu/inline_formulas.h"
 #include "graph/formula_list.h"
 
 namespace hubel::cpu {
@@ -17,13 +17,15 @@ const Routines& routines();
 
 class Program : FormulaList {
  public:
-  static Program reader(const Job& job, size_t input) { return Program(FormulaList::reader(job, input)); }
-  static Program writer(const Job& job) { return Program(FormulaList::writer(job)); }
+  static Program reader(const Job& job, size_t input);
+  static Program writer(const Job& job);
 
   Index rows() const { return FormulaList::rows; }
   Index columns() const { return FormulaList::columns; }
   using FormulaList::is_plain;
-  std::optional<Epilogue> as_epilogue() const { return Epilogue::of(*this); }
+  /// Whether a kernel can do without a block: a reader's formulas fit a Start, or a writer's first ones a Finish.
+  bool runs_inline() const { return runs_inline_; }
+  bool has_prologue() const { return prologue_.has_value(); }
   /// The cost of one element, roughly in floats moved.
   Index cost() const { return std::ssize(steps) + std::ssize(sums); }
 
@@ -44,6 +46,9 @@ class Program : FormulaList {
   Index sum_stride() const { return round_up(columns(), most_lanes) + most_lanes; }
 
   const Routines* simd_ = &routines();
+  std::optional<Prologue> prologue_;
+  std::optional<Epilogue> epilogue_;
+  bool runs_inline_ = false;
 };
 
 /// Runs a program on one thread.
@@ -54,6 +59,24 @@ class Evaluator {
 
   /// A reader fills `block` and a writer takes it. It starts at the first row and column.
   void run(Range rows, Range columns, float* block = nullptr, Index block_stride = 0);
+
+  bool runs_inline() const { return program_.runs_inline_; }
+  /// For such a reader: calls `visit(start, columns, some)` for each tensor with `columns` that has some of these.
+  template <class Visit>
+  void for_each_start(Range wanted, const Visit& visit) const {
+    if (program_.prologue_) return visit(start(0, wanted.begin), columns(), wanted);
+    for_each_joined(wanted, [&](const float* values, Index width, Range some) { visit(Start{values}, width, some); });
+  }
+  /// For a reader with a prologue, from this row and column on.
+  Start start(Index row, Index column) const;
+  /// For such a writer, from this row and column on. `run_rest` must follow on what it has stored.
+  Finish finish(Index row, Index column) const;
+  bool has_rest() const {
+    return program_.epilogue_ && (program_.epilogue_->steps < program_.steps.size() || !program_.sums.empty());
+  }
+  void run_rest(Range rows, Range columns) {
+    if (has_rest()) run(rows, columns);
+  }
 
   Index columns() const { return program_.columns(); }
   /// The memory of a plain program.
@@ -69,6 +92,16 @@ class Evaluator {
   }
 
  private:
+  template <class Visit>
+  void for_each_joined(Range wanted, const Visit& visit) const {
+    Index first = 0;
+    for (const auto& [value, width] : program_.joined) {
+      const Range own{std::max(wanted.begin, first), std::min(wanted.end, first + width)};
+      if (own.size() > 0) visit(buffer(buffers_, value) + own.begin - first, width, own);
+      first += width;
+    }
+  }
+  /// Without a block, a writer with an anchor goes on from its epilogue.
   void run_chunk(Range rows, Range columns, const float* block, Index block_stride);
   void gather(const FormulaList::Slot& slot, Range rows, Range columns, float* to) const;
 

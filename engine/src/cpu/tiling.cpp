@@ -35,8 +35,9 @@ bool is_identity(const Sweep& sweep) {
 
 }  // namespace
 
-Pass::Pass(const SlidingShape& layer, bool is_backward)
-    : backward(is_backward),
+Pass::Pass(const SlidingShape& shape, bool is_backward)
+    : layer(shape),
+      backward(is_backward),
       batch(layer.batch),
       in_channels(backward ? layer.out_channels : layer.in_channels),
       out_channels(backward ? layer.in_channels : layer.out_channels),

@@ -28,11 +28,12 @@ struct Sweep {
 
 /// A forward pass or an input gradient. Its input and output are the kernel's, not the layer's.
 struct Pass {
-  Pass(const SlidingShape& layer, bool backward);
+  Pass(const SlidingShape& shape, bool backward);
 
   Extent in_extent() const { return {batch, rows.input, columns.input}; }
   Extent out_extent() const { return {batch, rows.output, columns.output}; }
 
+  SlidingShape layer;
   bool backward;
   Index batch, in_channels, out_channels, groups;
   /// The weights that join one input channel to one output channel.

@@ -67,14 +67,7 @@ void WeightGradKernel::run(Buffers buffers, void* workspace) const {
     run_task({share(blocks_, shares_, part), in.moved(group * group_in_), out,
               result_of(part) + out.begin * pass_.taps * group_in_ + in.begin, buffers, scratch, x, dy});
   });
-  if (shares_ == 1) return;
-  parallel_ranges(weight_count(), weight_count() * shares_, [&](Range range) {
-    for (Index part = 1; part < shares_; ++part) {
-      float* const total = result + range.begin;
-      simd_.formula[static_cast<int>(Formula::Add)](
-          {{{total, 0, -1}, {result_of(part) + range.begin, 0, -1}}, total, 0, 1, range.size(), 0, 0});
-    }
-  });
+  add_parts(result, static_cast<float*>(workspace), shares_ - 1, weight_count());
 }
 
 }  // namespace hubel::cpu

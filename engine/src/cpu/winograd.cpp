@@ -2,142 +2,20 @@
 // a block of tiles through the input transform, a matrix product for each transformed value, and the
 // output transform, so that the transformed values never leave the cache.
 
+#include "core/system.h"
 #include "cpu/convolution.h"
-#include "cpu/multiplier.h"
+#include "cpu/winograd_sums.h"
 #include "hubel/runtime.h"
 
 namespace hubel::cpu {
 namespace {
 
-/// A matrix for each of a tile's transformed values. A spare line apart, they share no cache set.
-struct Planes {
-  Planes(Index points, Index rows, Index row_floats)
-      : side(points), row(row_floats), plane(round_up(rows * row, 2 * most_lanes) + most_lanes) {}
-  Index floats() const { return side * side * plane; }
-  TileLayout from_row(float* data, Index first, Index step = 1) const {
-    return {data + first * row, step * row, side * plane, plane};
-  }
+/// Weights that are transformed on the way serve blocks of this many tiles.
+constexpr Index tiles_on_the_way = 12 * tile_rows;
 
-  Index side, row, plane;
-};
-
-/// The output's cells, numbered in reading order, and their way to and from the planes. A cell is
-/// one tile, or with dilation as many interleaved ones as it has phases.
-class Cells {
- public:
-  Cells(const Routines& simd, const Pass& pass, int number)
-      : rule(winograd_rules[number]),
-        transforms(simd.winograd[number]),
-        points(rule.tile + rule.kernel - 1),
-        planes(points * points),
-        dilation((pass.rows.reach(1) - 1) / (rule.kernel - 1)),
-        tiles(dilation * dilation),
-        lanes_(simd.lanes),
-        side_(rule.tile * dilation),
-        in_extent_(pass.in_extent()),
-        out_extent_(pass.out_extent()),
-        down_(ceil_div(pass.rows.output, side_)),
-        across_(ceil_div(pass.columns.output, side_)),
-        top_(pass.rows.lowest),
-        left_(pass.columns.lowest) {}
-
-  enum Pixels : std::uint8_t { Inputs, Outputs };
-
-  const WinogradRule rule;
-  const Transforms& transforms;
-  /// Along a transformed tile's side, and in all of it; and the tiles in a cell.
-  const Index points, planes, dilation, tiles;
-
-  Index count() const { return in_extent_.batch * down_ * across_; }
-  Index staging_floats(Index channels) const {
-    return planes * std::max(staged_floats / (rule.tile * rule.tile), tiles * channels);
-  }
-
-  /// Reads the inputs of each cell, or the gradients of its outputs.
-  void transform_from(Evaluator& reader, Pixels pixels, Range cells, Range channels, float* staging, float* to,
-                      const Planes& layout) const {
-    const Transform transform = pixels == Inputs ? transforms.input : transforms.output_gradient;
-    for_each_box(cells, pixels, channels, staged_cells(channels),
-                 [&](const Box& box, Index first, Index rows, Index columns) {
-                   read_box(reader, extent(pixels), box, staging, staged(box));
-                   for_each_line(staging, box, rows, columns, [&](const TileLayout& line, Index tile) {
-                     transform(layout.from_row(to, first * tiles + tile, tiles), line, columns, channels.size());
-                   });
-                 });
-  }
-
-  void transform_to(Evaluator& writer, Range cells, Range channels, float* staging, float* from,
-                    const Planes& layout) const {
-    for_each_box(
-        cells, Outputs, channels, staged_cells(channels), [&](const Box& box, Index first, Index rows, Index columns) {
-          for_each_line(staging, box, rows, columns, [&](const TileLayout& line, Index tile) {
-            transforms.output(line, layout.from_row(from, first * tiles + tile, tiles), columns, channels.size());
-          });
-          write_box(writer, out_extent_, box, staging, staged(box));
-        });
-  }
-
-  void queue(Multiplier& multiply, const Evaluator& program, Pixels pixels, Range cells, Range channels) const {
-    for_each_box(cells, pixels, channels, cells.size(),
-                 [&](const Box& box, Index, Index, Index) { multiply.queue(program, extent(pixels), box); });
-  }
-
- private:
-  /// The pixels that are read or written at once, without their border.
-  static constexpr Index staged_floats = 16 << 10;
-  Index staged_cells(Range channels) const {
-    return std::max<Index>(staged_floats / (side_ * side_) / round_up(channels.size(), lanes_), 1);
-  }
-  Layout staged(const Box& box) const {
-    return Layout::dense(box.rows.size(), box.columns.size(), round_up(box.channels.size(), lanes_));
-  }
-  const Extent& extent(Pixels pixels) const { return pixels == Inputs ? in_extent_ : out_extent_; }
-
-  /// Calls `visit(line, number of its first tile)` for each phase of each row of a staged box's cells.
-  template <class Visit>
-  void for_each_line(float* staging, const Box& box, Index rows, Index columns, const Visit& visit) const {
-    const Layout layout = staged(box);
-    for (Index row = 0; row < rows; ++row) {
-      for (Index y = 0; y < dilation; ++y) {
-        for (Index x = 0; x < dilation; ++x) {
-          visit({staging + (row * side_ + y) * layout.row + x * layout.pixel, side_ * layout.pixel,
-                 dilation * layout.row, dilation * layout.pixel},
-                row * columns * tiles + y * dilation + x);
-        }
-      }
-    }
-  }
-
-  /// Cuts a range of cells into rectangles of at most `most`.
-  template <class Visit>
-  void for_each_box(Range cells, Pixels pixels, Range channels, Index most, const Visit& visit) const {
-    const Index border = pixels == Inputs ? (rule.kernel - 1) * dilation : 0;
-    for (Index cell = cells.begin; cell < cells.end;) {
-      const Index x = cell % across_;
-      const Index y = cell / across_ % down_;
-      const Index image = cell / across_ / down_;
-      const Index left = std::min(most, cells.end - cell);
-      const Index columns = std::min(left, across_ - x);
-      const Index rows = columns == across_ ? std::min(left / across_, down_ - y) : 1;
-      visit(Box{{image, image + 1},
-                Range{y * side_, (y + rows) * side_ + border}.moved(border != 0 ? top_ : 0),
-                Range{x * side_, (x + columns) * side_ + border}.moved(border != 0 ? left_ : 0),
-                channels},
-            cell - cells.begin, rows, columns);
-      cell += rows * columns;
-    }
-  }
-
-  Index lanes_, side_;
-  Extent in_extent_, out_extent_;
-  Index down_, across_, top_, left_;
-};
-
-/// Cuts the cells evenly into blocks of about `most` tiles at most, as many for each thread where they allow.
-Index block_cells(const Cells& cells, Index most) {
-  const Index threads = get_num_threads();
-  const Index blocks = ceil_div(cells.count(), std::max<Index>(most / cells.tiles, 1));
-  return ceil_div(cells.count(), blocks >= threads ? round_up(blocks, threads) : blocks);
+Index cached_floats() { return system::level2_cache_bytes() / Index{sizeof(float)}; }
+Index transformed_floats(const Pass& pass, const Cells& cells) {
+  return cells.planes * cells.phases() * pass.in_channels * pass.out_channels / pass.groups;
 }
 
 /// Rows are tiles and columns are output channels. An item is one panel of a block.
@@ -148,89 +26,179 @@ class WinogradKernel final : public FusedKernel {
         pass_(pass),
         reader_(Program::reader(job, 0)),
         weights_(job.anchor->inputs[1]),
-        cells_(simd_, pass, rule),
+        cells_(pass, rule),
+        packs_ahead_(job.constant_sources || winograd_packs_ahead(pass, rule)),
         group_in_(pass.in_channels / pass.groups),
         group_out_(pass.out_channels / pass.groups),
+        phase_floats_(round_up(pass.in_channels, simd_.lanes)),
         block_(block_size()),
         panel_(balanced_panel(group_out_, pass.groups * ceil_div(cells_.count(), block_))),
         stride_(round_up(panel_, simd_.lanes)),
         group_panels_(ceil_div(group_out_, panel_)),
         panels_(pass.groups * group_panels_),
-        inputs_(cells_.points, block_ * cells_.tiles, round_up(pass.in_channels, simd_.lanes)),
+        band_(packs_ahead_
+                  ? group_in_
+                  : even_piece(group_in_, 3 * cached_floats() / 5 / (cells_.planes * cells_.in.phases * stride_),
+                               most_lanes)),
+        inputs_(cells_.points, block_ * cells_.tiles, cells_.in.phases * phase_floats_),
         products_(cells_.points, block_ * cells_.tiles, stride_),
-        packed_(cells_.points, group_in_, stride_),
+        packed_(cells_.points, cells_.in.phases * band_, stride_),
         input_rows_(multiples(block_ * cells_.tiles, inputs_.row)),
         product_rows_(multiples(block_ * cells_.tiles, stride_)),
-        depth_(multiples(group_in_, 1)) {
+        whole_band_(depth_offsets(band_)),
+        last_band_(depth_offsets((group_in_ - 1) % band_ + 1)) {
+    const Index matrices = panels_ * cells_.out.phases;
+    for (Index phase = 0; phase < cells_.out.phases; ++phase)
+      runs_.push_back(cells_.runs({phase, phase + cells_.in.phases}));
+    if (job.companion != nullptr) {
+      x_ = Program::reader(job.of_companion(), 0);
+      sums_.emplace(cells_, inputs_, products_, block_ * cells_.tiles, group_in_);
+      sum_gradient(job.companion->outputs[0], matrices * sums_->floats());
+    }
     schedule(job, ceil_div(cells_.count(), block_) * panels_, static_cast<Index>(pass.multiplications / 32),
-             panels_ * packed_.floats(), panels_);
+             packs_ahead_ ? matrices * packed_.floats() : 0, panels_);
   }
 
  private:
-  /// A larger block is worth it if each thread then reads the weights just once.
   Index block_size() const {
-    const Index usual = winograd_block_tiles(cells_.rule);
+    const Index threads = get_num_threads();
     const Index tiles = cells_.count() * cells_.tiles;
-    const Index for_all_threads = ceil_div(tiles * ceil_div(pass_.out_channels, 2 * simd_.lanes), get_num_threads());
-    const Index most = 2 * tiles <= 3 * usual * get_num_threads() ? 3 * usual / 2 : usual;
-    return block_cells(cells_, std::clamp(for_all_threads, tile_rows, most));
+    const Index usual = (cells_.points == 4 ? 9 : cells_.points == 5 ? 6 : 4) * tile_rows;
+    // Threads that share a block all transform its inputs, which pays only where the weights outweigh those.
+    const bool shares =
+        !packs_ahead_ || 3 * tiles < pass_.out_channels * cells_.out.phases || tiles < tile_rows * threads;
+    const Index for_all_threads =
+        ceil_div(tiles * (shares ? ceil_div(pass_.out_channels, 2 * simd_.lanes) : 1), threads);
+    if (!packs_ahead_)
+      return even_piece(cells_.count(), std::clamp(for_all_threads, tile_rows, tiles_on_the_way) / cells_.tiles);
+    // A larger block is worth it if each thread then reads the weights just once.
+    const Index most = 2 * tiles <= 3 * usual * threads ? 3 * usual / 2 : usual;
+    return cells_.block_size(std::clamp(for_all_threads, tile_rows, most));
+  }
+
+  Dims depth_offsets(Index channels) const {
+    Dims offsets(cells_.in.phases * channels);
+    for (Index k = 0; k < std::ssize(offsets); ++k) offsets[k] = k / channels * phase_floats_ + k % channels;
+    return offsets;
+  }
+
+  /// Within its group.
+  Range channels_of(Index panel) const { return piece(group_out_, panel_, panel % group_panels_); }
+
+  /// Input phases go `depth` rows apart, and output phases into planes of their own.
+  void transform_weights(const float* weights, Index panel, Range in, Range phases, Index depth, float* to) const {
+    Scratch scratch;
+    const Range out = channels_of(panel);
+    const Index group = panel / group_panels_;
+    const Index tap_floats = pass_.backward ? group_out_ : in.size() * stride_ + most_lanes;
+    const Index stride = pass_.backward ? pass_.taps * group_out_ : stride_;
+    if (pass_.backward) {
+      // Its vectors run along the weights as they are stored.
+      weights += (group * group_in_ + in.begin) * stride + out.begin;
+    } else {
+      float* const turned = scratch.take(pass_.taps * tap_floats);
+      for (Index tap = 0; tap < pass_.taps; ++tap)
+        pack_tap(simd_, pass_, weights, group, tap, in, out, turned + tap * tap_floats, stride_);
+      weights = turned;
+    }
+    for (Index phase = phases.begin; phase < phases.end; ++phase) {
+      const Tile* const list = cells_.list_kernels(phase, tap_floats, in.size(), stride, scratch);
+      cells_.transforms.weight({list, in.size(), out.size(), to, packed_.row, packed_.plane, stride}, {weights});
+      to += pass_.backward ? packed_.floats() : depth * stride_;
+    }
   }
 
   void pack(Buffers buffers, float* packed) const override {
-    constexpr Index band = 16;
-    const Index bands = ceil_div(group_in_, band);
-    parallel_ranges(panels_ * bands, panels_ * packed_.floats(), [&](Range items) {
-      Scratch scratch;
-      const Index tap_floats = band * stride_ + most_lanes;
-      float* const taps = scratch.take(pass_.taps * tap_floats);
+    const Index bands = ceil_div(group_in_, most_lanes);
+    const Index panel_floats = cells_.out.phases * packed_.floats();
+    parallel_ranges(panels_ * bands, panels_ * panel_floats, [&](Range items) {
       for (Index item = items.begin; item < items.end; ++item) {
-        const Index panel = item / bands;
-        const Range in = piece(group_in_, band, item % bands);
-        const Range out = piece(group_out_, panel_, panel % group_panels_);
-        for (Index tap = 0; tap < pass_.taps; ++tap) {
-          pack_tap(simd_, pass_, buffer(buffers, weights_), panel / group_panels_,
-                   pass_.backward ? pass_.taps - 1 - tap : tap, in, out, taps + tap * tap_floats, stride_);
-        }
-        cells_.transforms.weight(packed_.from_row(packed + panel * packed_.floats(), in.begin),
-                                 {taps, stride_, cells_.rule.kernel * tap_floats, tap_floats}, in.size(), out.size());
+        const Range in = piece(group_in_, most_lanes, item % bands);
+        transform_weights(buffer(buffers, weights_), item / bands, in, {0, cells_.phases()}, group_in_,
+                          packed + item / bands * panel_floats + in.begin * stride_);
       }
     });
   }
 
+  /// `matrix` counts the panels' output phases.
+  PlaneSums::Slice slice_of(float* sums, Index matrix) const {
+    return {sums + matrix * sums_->floats(), group_in_, channels_of(matrix / cells_.out.phases).size(),
+            matrix % cells_.out.phases};
+  }
+
+  void store_gradient(float* gradient, float* sums) const override {
+    parallel_for(panels_ * cells_.out.phases, [&](Index matrix) {
+      sums_->store(slice_of(sums, matrix), gradient + channels_of(matrix / cells_.out.phases).begin, group_out_);
+    });
+  }
+
+  /// `band` is memory for weights that are transformed on the way.
+  void multiply_planes(const Part& part, Multiplier& multiply, Index matrix, Index tiles, const float* inputs,
+                       float* band, float* products) const {
+    const Index panel = matrix / cells_.out.phases;
+    const Index phase = matrix % cells_.out.phases;
+    const float* const weights = packs_ahead_ ? part.packed + matrix * packed_.floats() : band;
+    for (Index first = 0; first < group_in_; first += band_) {
+      const Range in{first, std::min(first + band_, group_in_)};
+      if (!packs_ahead_)
+        transform_weights(buffer(part.buffers, weights_), panel, in, {phase, phase + cells_.in.phases}, in.size(),
+                          band);
+      for (const auto& [planes, live] : runs_[phase]) {
+        multiply({.a = inputs + planes.begin * inputs_.plane + panel / group_panels_ * group_in_ + first,
+                  .a_rows = input_rows_.data(),
+                  .a_depth = (in.size() == band_ ? whole_band_ : last_band_).data() + live.begin * in.size(),
+                  .b = weights + planes.begin * packed_.plane + live.begin * in.size() * stride_,
+                  .b_stride = stride_,
+                  .c = products + planes.begin * products_.plane,
+                  .c_rows = product_rows_.data(),
+                  .rows = tiles,
+                  .columns = channels_of(panel).size(),
+                  .depth = live.size() * in.size(),
+                  .accumulate = first > 0,
+                  .count = planes.size(),
+                  .a_step = inputs_.plane,
+                  .b_step = packed_.plane,
+                  .c_step = products_.plane});
+      }
+    }
+  }
+
   void run_part(const Part& part) const override {
     Evaluator reader(reader_, part.buffers, part.scratch);
-    float* const staging = part.scratch.take(cells_.staging_floats(std::max(inputs_.row, stride_)));
+    Passage source(cells_, cells_.in, reader, part.scratch, block_, pass_.in_channels);
+    Passage result(cells_, cells_.out, part.writer, part.scratch, block_, panel_);
+    std::optional<Evaluator> x_reader;
+    std::optional<Passage> x;
+    if (x_)
+      x.emplace(cells_, cells_.out, x_reader.emplace(*x_, part.buffers, part.scratch), part.scratch, block_, panel_);
     float* const inputs = part.scratch.take(inputs_.floats());
     float* const products = part.scratch.take(products_.floats());
+    float* const band = part.scratch.take(packs_ahead_ ? 0 : packed_.floats());
     const Range in{0, pass_.in_channels};
-    const Index planes = cells_.planes;
     Multiplier multiply(simd_);
     for (Index block = part.items.begin / panels_; block * panels_ < part.items.end; ++block) {
       const Range cells = piece(cells_.count(), block_, block);
+      const Range next = piece(cells_.count(), block_, block + 1);
       const Range panels = clip(part.items.moved(-block * panels_), panels_);
-      cells_.transform_from(reader, Cells::Inputs, cells, in, staging, inputs, inputs_);
-      multiply.expect(planes * panels.size(), cells.size() * cells_.tiles, group_in_);
-      cells_.queue(multiply, part.writer, Cells::Outputs, cells, {0, pass_.out_channels});
-      cells_.queue(multiply, reader, Cells::Inputs, piece(cells_.count(), block_, block + 1), in);
+      const Index tiles = cells.size() * cells_.tiles;
+      for (Index phase = 0; phase < cells_.in.phases; ++phase)
+        source.read(cells, in, phase, inputs + phase * phase_floats_, inputs_);
+      multiply.expect(
+          Multiplier::steps(cells_.planes * panels.size() * (x ? 2 : 1), tiles, cells_.phases() * group_in_));
+      if (x) x->queue(multiply, cells, {0, pass_.out_channels});
+      result.queue(multiply, cells, {0, pass_.out_channels});
+      source.queue(multiply, next, in);
       for (Index panel = panels.begin; panel < panels.end; ++panel) {
-        const Index group = panel / group_panels_;
-        const Range out = piece(group_out_, panel_, panel % group_panels_).moved(group * group_out_);
-        for (Index plane = 0; plane < planes; ++plane) {
-          multiply({inputs + plane * inputs_.plane + group * group_in_,
-                    input_rows_.data(),
-                    depth_.data(),
-                    part.packed + (panel * planes + plane) * packed_.plane,
-                    stride_,
-                    products + plane * products_.plane,
-                    product_rows_.data(),
-                    cells.size() * cells_.tiles,
-                    out.size(),
-                    group_in_,
-                    false,
-                    {},
-                    {}});
+        const Range out = channels_of(panel).moved(panel / group_panels_ * group_out_);
+        for (Index phase = 0; phase < cells_.out.phases; ++phase) {
+          const Index matrix = panel * cells_.out.phases + phase;
+          multiply_planes(part, multiply, matrix, tiles, inputs, band, products);
+          result.write(cells, out, phase, products, products_);
+          if (phase + 1 == cells_.out.phases) result.finish(cells, out);
+          if (!x) continue;
+          x->read(cells, out, phase, products, products_);
+          sums_->add(multiply, slice_of(part.gradient, matrix), inputs, products, tiles, true);
         }
-        cells_.transform_to(part.writer, cells, out, staging, products, products_);
       }
     }
   }
@@ -239,94 +207,36 @@ class WinogradKernel final : public FusedKernel {
   const Program reader_;
   const ValueId weights_;
   const Cells cells_;
-  const Index group_in_, group_out_, block_, panel_, stride_, group_panels_, panels_;
+  const bool packs_ahead_;
+  const Index group_in_, group_out_, phase_floats_, block_, panel_, stride_, group_panels_, panels_;
+  /// The input channels whose transformed weights exist at a time.
+  const Index band_;
   const Planes inputs_, products_, packed_;
-  const Dims input_rows_, product_rows_, depth_;
-};
-
-/// Sums the gradient in the transformed domain and transforms it back once. Rows are output
-/// channels, columns are input channels, and the depth runs over tiles.
-class WinogradWeightGrad final : public WeightGradKernel {
- public:
-  WinogradWeightGrad(const Job& job, const Pass& pass, int rule)
-      : WeightGradKernel(job, pass, widest_slice, widest_slice),
-        cells_(simd_, pass, rule),
-        panel_(even_piece(in_slice_, simd_.panel, simd_.lanes)),
-        stride_(round_up(panel_, simd_.lanes)),
-        block_(block_cells(cells_, std::clamp(cells_.count() * cells_.tiles * slice_count() / get_num_threads(),
-                                              tile_rows, winograd_summed_tiles))),
-        inputs_(cells_.points, block_ * cells_.tiles, stride_),
-        gradients_(cells_.points, block_ * cells_.tiles, round_up(out_slice_, simd_.lanes)),
-        sums_(cells_.points, out_slice_, stride_),
-        rows_(multiples(out_slice_, 1)),
-        sum_rows_(multiples(out_slice_, stride_)),
-        depth_(multiples(block_ * cells_.tiles, gradients_.row)) {
-    schedule(ceil_div(cells_.count(), block_));
-  }
-
- private:
-  /// Wide slices transform each tile less often.
-  static constexpr Index widest_slice = 256;
-
-  void run_task(const Task& task) const override {
-    const Index panels = ceil_div(task.in.size(), panel_);
-    const Index planes = cells_.planes;
-    float* const staging = task.scratch.take(cells_.staging_floats(std::max(gradients_.row, stride_)));
-    float* const inputs = task.scratch.take(inputs_.floats());
-    float* const gradients = task.scratch.take(gradients_.floats());
-    float* const sums = task.scratch.take(panels * sums_.floats());
-    Multiplier multiply(simd_);
-    for (Index block = task.blocks.begin; block < task.blocks.end; ++block) {
-      const Range cells = piece(cells_.count(), block_, block);
-      const Range next = piece(cells_.count(), block_, block + 1);
-      cells_.transform_from(task.dy, Cells::Outputs, cells, task.out, staging, gradients, gradients_);
-      multiply.expect(planes * panels, task.out.size(), cells.size() * cells_.tiles);
-      cells_.queue(multiply, task.x, Cells::Inputs, next, task.in);
-      cells_.queue(multiply, task.dy, Cells::Outputs, next, task.out);
-      for (Index panel = 0; panel < panels; ++panel) {
-        const Range in = piece(task.in.size(), panel_, panel).moved(task.in.begin);
-        cells_.transform_from(task.x, Cells::Inputs, cells, in, staging, inputs, inputs_);
-        for (Index plane = 0; plane < planes; ++plane) {
-          multiply({gradients + plane * gradients_.plane,
-                    rows_.data(),
-                    depth_.data(),
-                    inputs + plane * inputs_.plane,
-                    stride_,
-                    sums + (panel * planes + plane) * sums_.plane,
-                    sum_rows_.data(),
-                    task.out.size(),
-                    in.size(),
-                    cells.size() * cells_.tiles,
-                    block > task.blocks.begin,
-                    {},
-                    {}});
-        }
-      }
-    }
-    for (Index panel = 0; panel < panels; ++panel) {
-      const Range in = piece(task.in.size(), panel_, panel);
-      for (Index out = 0; out < task.out.size(); ++out) {
-        cells_.transforms.weight_gradient({staging, 0, cells_.rule.kernel * stride_, stride_},
-                                          sums_.from_row(sums + panel * sums_.floats(), out), 1, in.size());
-        pack_matrix(simd_, task.result + out * pass_.taps * group_in_ + in.begin, group_in_, staging, stride_, 1,
-                    pass_.taps, in.size());
-      }
-    }
-  }
-
-  const Cells cells_;
-  const Index panel_, stride_, block_;
-  const Planes inputs_, gradients_, sums_;
-  const Dims rows_, sum_rows_, depth_;
+  const Dims input_rows_, product_rows_, whole_band_, last_band_;
+  /// For each of the output's phases.
+  std::vector<std::vector<Cells::Run>> runs_;
+  /// If the weight gradient is made too: the layer's input, and its products with the transformed dy.
+  std::optional<Program> x_;
+  std::optional<PlaneSums> sums_;
 };
 
 }  // namespace
 
+bool winograd_packs_ahead(const Pass& pass, int rule) {
+  const Cells cells(pass, rule);
+  return transformed_floats(pass, cells) < cached_floats() || cells.count() * cells.tiles > 2 * tiles_on_the_way ||
+         pass.out_channels < 4 * routines().lanes;
+}
+
+bool winograd_joins_gradients(const Pass& pass, int rule) {
+  const Cells cells(pass, rule);
+  // Each part sums all of the gradient, which must be small and serve many tiles.
+  return pass.groups == 1 && transformed_floats(pass, cells) <= 3 * cached_floats() / 4 &&
+         cells.count() * cells.tiles >= 300 * get_num_threads();
+}
+
 KernelPointer winograd_convolution(const Job& job, const Pass& pass, int rule) {
   return std::make_unique<WinogradKernel>(job, pass, rule);
-}
-KernelPointer winograd_weight_grad(const Job& job, const Pass& pass, int rule) {
-  return std::make_unique<WinogradWeightGrad>(job, pass, rule);
 }
 
 }  // namespace hubel::cpu

@@ -118,6 +118,7 @@ struct Math {
   HUBEL_SHARED static float abs(float x) { return fabsf(x); }
   HUBEL_SHARED static float sqrt(float x) { return sqrtf(x); }
   HUBEL_SHARED static float exp(float x) { return expf(x); }
+  HUBEL_SHARED static float exp2(float x) { return exp2f(x); }
   HUBEL_SHARED static float log(float x) { return logf(x); }
   HUBEL_SHARED static float log1p(float x) { return log1pf(x); }
   HUBEL_SHARED static float tanh(float x) { return tanhf(x); }

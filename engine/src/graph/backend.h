@@ -25,7 +25,10 @@ struct Job {
   ValueIds stored;
   /// Whether the graph's outside tensors never change, so that the kernel may prepare them once.
   bool constant_sources = false;
+  /// If the anchor is a convolution's input gradient, perhaps its weight gradient, which is among the nodes too.
+  const Node* companion = nullptr;
 
+  Job of_companion() const { return {graph, companion, nodes, companion->outputs}; }
   const TensorType& input(size_t number) const { return graph->values[anchor->inputs[number]].type; }
   const TensorType& output(size_t number = 0) const { return graph->values[anchor->outputs[number]].type; }
 };
@@ -126,6 +129,9 @@ class Backend {
   virtual ~Backend() = default;
   virtual Fusion fusion(const Op& op) const = 0;
   virtual FusionLimits fusion_limits() const = 0;
+  /// Whether the kernel of a convolution's input gradient is to take the weight gradient as its companion.
+  /// `computes_dy` says that each of two kernels would compute the output's gradient as it reads it.
+  virtual bool joins_gradients(const Job& /*input_gradient*/, bool /*computes_dy*/) const { return false; }
   virtual KernelPointer prepare(const Job& job) const = 0;
   /// Runs one kernel, and throws if it finds a fault.
   virtual void run(const Kernel& kernel, Buffers buffers, void* workspace) const = 0;

@@ -3,6 +3,7 @@
 // The record of a computation: values, and the operations between them in the order they ran.
 
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -41,6 +42,12 @@ struct Node : Attributes {
   bool detached = false;
   /// The module that it came from, for profiles.
   std::string label;
+
+  /// Whether its operation has one of these names.
+  template <class... Names>
+  bool is(Names... names) const {
+    return ((std::string_view(op->name) == names) || ...);
+  }
 };
 
 /// The nodes that one call of a module made. Calls nest, and are listed as they began.

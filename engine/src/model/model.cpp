@@ -24,6 +24,18 @@ void apply_settings(Blueprint& blueprint, const Preprocess& preprocess, const st
   blueprint.classes = classes;
 }
 
+/// Kernels may read past the end of their inputs, so borrowed memory goes through a copy. A plan makes that for a
+/// few samples at a time, and drops it before a dense layer.
+Tensor copied_as(const Tensor& rows, const Dims& dims) {
+  const Tensor shaped = reshape(rows, to_shape(dims));
+  return same_storage_order(dims_of(rows), dims) ? run(cast_op, {shaped}, {static_cast<int>(DType::Float32)}) : shaped;
+}
+
+Tensor only(const Tensors& outputs) {
+  require(outputs.size() == 1, "Model", "this model has ", outputs.size(), " outputs; use call()");
+  return outputs.front();
+}
+
 void rename(std::vector<Port>& ports, const std::vector<std::string>& names) {
   require(names.size() == ports.size(), "Model", "expected ", ports.size(), " names, got ", names.size());
   for (size_t i = 0; i < ports.size(); ++i) ports[i].name = names[i];
@@ -56,15 +68,19 @@ struct Model::Impl {
     return root->call(inputs);
   }
 
-  std::shared_ptr<const Inference> plan_for(const Tensors& inputs) const {
+  /// Given `borrowed_as`, the one input is a caller's memory, with a row for each sample of that shape.
+  std::shared_ptr<const Inference> plan_for(const Tensors& inputs, const Dims& borrowed_as = {}) const {
     PlanKey key;
     start_key(key, inputs);
+    if (!borrowed_as.empty()) key.push_back(std::numeric_limits<std::int64_t>::min());
+    key.insert(key.end(), borrowed_as.begin(), borrowed_as.end());
     const std::lock_guard lock(mutex);
     return plans.find_or_build(key, [&] {
       const DeviceScope scope(device);
       Recorder recorder(Recorder::Mode::Concrete);
       Tensors placeholders;
       for (const Tensor& x : inputs) placeholders.push_back(recorder.add_input(type_of(x)));
+      if (!borrowed_as.empty()) placeholders[0] = copied_as(placeholders[0], borrowed_as);
       return Inference::make(recorder.finish(forward(placeholders)));
     });
   }
@@ -81,10 +97,17 @@ Tensors Model::call(const Tensors& inputs) const {
   return impl_->plan_for(inputs)->run(inputs);
 }
 
-Tensor Model::operator()(const Tensor& x) const {
-  require(outputs().size() == 1, "Model", "this model has ", outputs().size(), " outputs; use call()");
-  return call({x}).front();
+Tensors Model::call(const float* values, const Shape& shape) const {
+  const Dims dims(shape.begin(), shape.end());
+  const bool is_filled = values != nullptr && dims.size() >= 2 && std::ranges::min(dims) > 0;
+  if (!is_filled || is_tracing() || impl_->device != Device::Cpu) return call({tensor(values, shape).anywhere()});
+  const Tensor rows = placeholder({DType::Float32, {dims[0], element_count(dims) / dims[0]}}, Device::Cpu);
+  rows.impl().storage = std::make_shared<Buffer>(Buffer::borrow(values));
+  return impl_->plan_for({rows}, dims)->run({rows});
 }
+
+Tensor Model::operator()(const Tensor& x) const { return only(call({x})); }
+Tensor Model::operator()(const float* values, const Shape& shape) const { return only(call(values, shape)); }
 
 Profile Model::profile(const Tensors& inputs, int repeats) const {
   const auto plan = impl_->plan_for(inputs);

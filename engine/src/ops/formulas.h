@@ -82,7 +82,7 @@ template <Formula formula, class Math, class T>
   [[maybe_unused]] const T zero{};
   [[maybe_unused]] const T one = zero + 1.0F;
   [[maybe_unused]] const auto relu = [&](T x) { return zero > x ? zero : x; };
-  [[maybe_unused]] const auto sigmoid = [&](T x) { return one / (one + Math::exp(-x)); };
+  [[maybe_unused]] const auto sigmoid = [&](T x) { return one / (one + Math::exp2(x * -1.4426950409F)); };
   [[maybe_unused]] constexpr float gelu_linear = 1.5957691216F;  // 2 sqrt(2 / pi)
   [[maybe_unused]] constexpr float gelu_cubic = gelu_linear * 0.044715F;
 
@@ -139,7 +139,7 @@ template <Formula formula, class Math, class T>
   if constexpr (formula == F::TanhGrad) return v[0] * (one - v[1] * v[1]);
   if constexpr (formula == F::ScaledTanhGrad) return v[0] * (1.7159F * 2 / 3 - v[1] * v[1] * (2 / (3 * 1.7159F)));
   if constexpr (formula == F::GeluGrad) {
-    return v[0] * (Math::normal_cdf(v[1]) + v[1] * 0.3989422804F * Math::exp(-0.5F * v[1] * v[1]));
+    return v[0] * (Math::normal_cdf(v[1]) + v[1] * 0.3989422804F * Math::exp2(-0.7213475204F * v[1] * v[1]));
   }
   if constexpr (formula == F::GeluTanhGrad) {
     const T square = v[1] * v[1];

@@ -33,7 +33,9 @@ class Fuser {
 
   std::vector<Job> run() {
     for (const Node& node : graph_.nodes) {
-      if (!placed(node) && !try_inline(node)) add_job(node, true);
+      if (placed(node) || try_inline(node)) continue;
+      const Node* const partner = joined_input_gradient(node);
+      add_job(partner != nullptr ? *partner : node, true, partner != nullptr ? &node : nullptr);
     }
     return std::move(jobs_);
   }
@@ -69,7 +71,7 @@ class Fuser {
 
   /// Kernels that copy their input in blocks can take each part of the channels from where it lies.
   bool try_inline_join(const Node& node) {
-    if (std::string_view(node.op->name) != "cat" || !backend_.fusion_limits().joins) return false;
+    if (!node.is("cat") || !backend_.fusion_limits().joins) return false;
     const ValueId value = node.outputs[0];
     const auto is_wide_part = [&](ValueId part) { return graph_.dims(part).size() == 4 && graph_.dims(part)[1] >= 16; };
     const auto can_join = [&](const Node* reader) { return !is_light(*reader) && reads_inline(*reader, value); };
@@ -106,6 +108,19 @@ class Fuser {
     info.leaves = std::move(leaves);
     place(node);
     return true;
+  }
+
+  /// For a convolution's weight gradient: the input gradient that follows it, if one kernel is to make both.
+  const Node* joined_input_gradient(const Node& node) const {
+    if (!node.is("convolve_weight_grad") || &node == &graph_.nodes.back()) return nullptr;
+    const Node& next = (&node)[1];
+    const bool is_same_layer = next.is("convolve_input_grad") && next.inputs.size() == 2 &&
+                               next.inputs[0] == node.inputs[1] && next.inputs[1] != node.outputs[0] &&
+                               std::equal(node.ints.begin(), node.ints.end() - 4, next.ints.begin()) &&
+                               graph_.dims(next.outputs[0]) == graph_.dims(node.inputs[0]) &&
+                               graph_.dims(next.inputs[1]) == graph_.dims(node.outputs[0]);
+    return is_same_layer && backend_.joins_gradients({&graph_, &next}, values_[next.inputs[0]].inlined) ? &next
+                                                                                                        : nullptr;
   }
 
   /// Whether a value exists before the job of `members` runs, or can be made to by running a few
@@ -166,16 +181,26 @@ class Fuser {
     }
   }
 
-  void add_job(const Node& first, bool with_followers) {
+  void add_job(const Node& first, bool with_followers, const Node* companion = nullptr) {
     place(first);
     std::vector<const Node*> members{&first};
     if (with_followers && (is_light(first) || backend_.fusion(*first.op).output)) absorb_followers(members);
+    // It is placed only now, so that no follower counts on its result.
+    if (companion != nullptr) {
+      place(*companion);
+      members.push_back(companion);
+    }
     std::set<const Node*> nodes(members.begin(), members.end());
-    Job job{.graph = &graph_, .anchor = is_light(first) ? nullptr : &first, .nodes = {}, .stored = {}};
+    Job job{.graph = &graph_,
+            .anchor = is_light(first) ? nullptr : &first,
+            .nodes = {},
+            .stored = {},
+            .companion = companion};
     const auto outside = [&](const Node* reader) { return std::ranges::count(members, reader) == 0; };
     for (const Node* member : members) {
       add_inlined(*member, nodes);
-      const bool may_vanish = is_formula(*member) || (member == job.anchor && members.size() > 1);
+      const bool may_vanish =
+          is_formula(*member) || (member == job.anchor && members.size() > (companion != nullptr ? 2 : 1));
       for (const ValueId value : member->outputs) {
         if (!may_vanish || values_[value].kept || std::ranges::any_of(values_[value].readers, outside))
           job.stored.push_back(value);

@@ -48,13 +48,16 @@ class Staged final : public Inference {
   explicit Staged(Graph graph) : graph_(std::move(graph)) {
     for (const Stage& stage : cut_into_stages(graph_, get_num_threads())) {
       Part& part = parts_.emplace_back(Part{stage});
-      const OneThread alone(stage.slice > 0);
+      const auto plan_for = [&](Index samples, bool alone) {
+        const OneThread scope(alone);
+        return std::make_unique<Plan>(graph_of(graph_, stage, samples), true);
+      };
       for (size_t i = 0; stage.slice > 0 && i < stage.outputs.size(); ++i) {
         if (is_read_past_its_end(stage, stage.outputs[i])) part.kept_apart.push_back(i);
       }
-      part.plan = std::make_unique<Plan>(graph_of(graph_, stage, stage.slice), true);
-      if (const Index rest = stage.slice > 0 ? batch(stage) % stage.slice : 0; rest > 0)
-        part.last = std::make_unique<Plan>(graph_of(graph_, stage, rest), true);
+      part.plan = plan_for(stage.slice, stage.slice > 0);
+      if (const Index rest = stage.slice > 0 ? stage.sliced % stage.slice + batch(stage) - stage.sliced : 0; rest > 0)
+        part.last = plan_for(rest, stage.sliced == batch(stage));
     }
     lay_out_memory();
   }
@@ -97,7 +100,7 @@ class Staged final : public Inference {
  private:
   struct Part {
     Stage stage;
-    /// `last` is for a last slice that is shorter.
+    /// `last` is for a last slice that is shorter, or for the samples that all threads share.
     std::unique_ptr<Plan> plan = {}, last = {};
     Index arena_offset = 0;
     /// The outputs that each slice makes in memory of its own, and then copies.
@@ -119,9 +122,11 @@ class Staged final : public Inference {
     std::vector<size_t> lifetime_of(graph_.values.size(), 0);
     for (int step = 0; step < std::ssize(parts_); ++step) {
       const Part& part = parts_[step];
-      const Index bytes = std::max(part.plan->arena_bytes(), part.last ? part.last->arena_bytes() : 0);
-      lifetimes[step] = {part.stage.slice == 0 ? bytes : 0, step, step};
-      if (part.stage.slice > 0) slice_bytes_ = std::max(slice_bytes_, bytes);
+      const Index own = part.plan->arena_bytes();
+      const Index last = part.last ? part.last->arena_bytes() : 0;
+      const bool shares_last = part.last && part.stage.sliced < batch(part.stage);
+      lifetimes[step] = {part.stage.slice == 0 ? own : shares_last ? last : 0, step, step};
+      if (part.stage.slice > 0) slice_bytes_ = std::max({slice_bytes_, own, shares_last ? 0 : last});
       for (const ValueId input : part.stage.inputs) {
         if (lifetime_of[input] > 0) lifetimes[lifetime_of[input]].last = step;
       }
@@ -150,14 +155,14 @@ class Staged final : public Inference {
     };
     if (stage.slice == 0) return part.plan->run_at(addresses_from(0), arena, milliseconds);
 
-    const Index slices = ceil_div(batch(stage), stage.slice);
-    std::vector<std::vector<double>> times(milliseconds != nullptr ? slices : 0);
+    const Index slices = ceil_div(stage.sliced, stage.slice);
+    std::vector<std::vector<double>> times(milliseconds != nullptr ? slices + 1 : 0);
     parallel_for(slices, [&](Index slice) {
       const OneThread alone(true);
       const Buffer own(slice_bytes_);
-      const Plan& plan = slice + 1 == slices && part.last ? *part.last : *part.plan;
       const Index first = slice * stage.slice;
-      const Index samples = std::min(stage.slice, batch(stage) - first);
+      const Index samples = std::min(stage.slice, stage.sliced - first);
+      const Plan& plan = samples < stage.slice ? *part.last : *part.plan;
       std::vector<void*> addresses = addresses_from(first);
       std::vector<std::tuple<void*, Buffer, Index>> copies;
       for (const size_t i : part.kept_apart) {
@@ -168,10 +173,13 @@ class Staged final : public Inference {
       plan.run_at(addresses, own.data(), times.empty() ? nullptr : &times[slice]);
       for (const auto& [to, from, bytes] : copies) std::memcpy(to, from.data(), bytes);
     });
+    if (stage.sliced < batch(stage))
+      part.last->run_at(addresses_from(stage.sliced), arena, times.empty() ? nullptr : &times.back());
     for (size_t row = 0; milliseconds != nullptr && row < times[0].size(); ++row) {
       double total = 0;
-      for (const std::vector<double>& own : times) total += row < own.size() ? own[row] : 0;
-      milliseconds->push_back(total / get_num_threads());
+      for (const std::vector<double>& own : times)
+        total += row < own.size() ? own[row] / (&own == &times.back() ? 1 : get_num_threads()) : 0;
+      milliseconds->push_back(total);
     }
   }
 
@@ -189,6 +197,7 @@ std::unique_ptr<const Inference> Inference::make(Graph graph) {
           "the module changes its own tensors in evaluation mode, and a model never changes");
   const DeviceScope scope(graph.device);
   fold_constants(graph);
+  bypass_round_trips(graph);
   absorb_flattening(graph);
   remove_idle_nodes(graph);
   if (graph.device != Device::Cpu) return std::make_unique<Replayed>(std::move(graph));

@@ -7,8 +7,6 @@
 namespace hubel {
 namespace {
 
-bool is_named(const Node& node, std::string_view name) { return node.op->name == name; }
-
 /// For each value, the nodes that read it.
 std::vector<std::vector<size_t>> readers_in(const Graph& graph) {
   std::vector<std::vector<size_t>> readers(graph.values.size());
@@ -45,11 +43,11 @@ void split_input_gradients(Graph& graph) {
   std::map<size_t, const Node*> wholes;
   for (const Node& whole : graph.nodes) {
     const ValueId value = whole.outputs[0];
-    if (!is_named(whole, "convolve_input_grad") || whole.inputs.size() != 2) continue;
+    if (!whole.is("convolve_input_grad") || whole.inputs.size() != 2) continue;
     const Dims& dims = graph.dims(value);
     const auto takes_channels = [&](size_t reader) {
       const Dims& ints = graph.nodes[reader].ints;
-      return is_named(graph.nodes[reader], "window") && ints[1] >= 16 &&
+      return graph.nodes[reader].is("window") && ints[1] >= 16 &&
              ints == Dims{dims[0], ints[1], dims[2], dims[3], 0, ints[5], 0, 0, 1, 1, 1, 1};
     };
     const bool has_one_group = graph.dims(whole.inputs[1])[1] == dims[1];
@@ -95,16 +93,28 @@ void remove_idle_nodes(Graph& graph) {
   }
 }
 
+void bypass_round_trips(Graph& graph) {
+  ValueIds origin(graph.values.size());
+  std::iota(origin.begin(), origin.end(), 0);
+  for (Node& node : graph.nodes) {
+    if (node.inputs.empty() || node.inputs[0] == no_value) continue;
+    const ValueId first = origin[node.inputs[0]];
+    const TensorType& type = graph.values[node.inputs[0]].type;
+    if (node.is("alias", "relayout", "cast") && graph.values[node.outputs[0]].type.dtype == type.dtype)
+      origin[node.outputs[0]] = first;
+    if (node.is("product") && graph.dims(first) == type.dims) node.inputs[0] = first;
+  }
+}
+
 void absorb_flattening(Graph& graph) {
   const NoGrad no_grad;
   const std::vector<std::vector<size_t>> readers = readers_in(graph);
   for (Node& node : graph.nodes) {
     const ValueId flat = node.outputs[0];
-    if (!is_named(node, "relayout") || readers[flat].size() != 1 || std::ranges::count(graph.outputs, flat) > 0)
-      continue;
+    if (!node.is("relayout") || readers[flat].size() != 1 || std::ranges::count(graph.outputs, flat) > 0) continue;
     Node& product = graph.nodes[readers[flat][0]];
     Dims maps = graph.dims(node.inputs[0]);
-    if (!is_named(product, "product") || product.inputs[0] != flat || product.ints != Dims{0, 1} || maps.size() != 4 ||
+    if (!product.is("product") || product.inputs[0] != flat || product.ints != Dims{0, 1} || maps.size() != 4 ||
         graph.dims(flat) != Dims{maps[0], element_count(maps) / maps[0]} ||
         !graph.values[product.inputs[1]].source.defined())
       continue;

@@ -12,6 +12,8 @@ void remove_idle_nodes(Graph& graph);
 
 /// Computes at once whatever depends only on outside tensors, which must then never change.
 void fold_constants(Graph& graph);
+/// Lets a product read its rows from before a chain of copies and reshapes that ends in the shape it began with.
+void bypass_round_trips(Graph& graph);
 /// Where constant dense weights read flattened maps, the weights take the maps' storage order instead.
 void absorb_flattening(Graph& graph);
 /// Where a convolution read joined channels, each part's gradient is made by itself instead of being cut

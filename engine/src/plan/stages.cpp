@@ -11,14 +11,10 @@ namespace {
 /// A convolution reads its weights once for about this many pixels, however many more there are.
 constexpr Index pixels_per_pass = 384;
 
-bool is_named(const Node& node, std::initializer_list<std::string_view> names) {
-  return std::ranges::find(names, node.op->name) != names.end();
-}
-
 /// Which of a node's integers repeats the size of the first axis, if any.
 std::optional<size_t> batch_attribute(const Node& node) {
-  if (is_named(node, {"alias", "relayout", "window", "embed", "broadcast", "reduce_sum", "reduce_max"})) return 0;
-  return is_named(node, {"convolve_input_grad"}) ? std::optional(node.ints.size() - 4) : std::nullopt;
+  if (node.is("alias", "relayout", "window", "embed", "broadcast", "reduce_sum", "reduce_max")) return 0;
+  return node.is("convolve_input_grad") ? std::optional(node.ints.size() - 4) : std::nullopt;
 }
 
 /// Whether each sample of its result depends on that sample of its inputs alone, and on constants.
@@ -26,7 +22,7 @@ bool is_by_sample(const Graph& graph, const Node& node, Index batch) {
   const Dims& result = graph.dims(node.outputs[0]);
   if (result.size() < 2 || result[0] != batch || node.inputs.empty()) return false;
   const bool is_formula = node.op->formula != Formula::None;
-  const bool joins = is_named(node, {"cat"});
+  const bool joins = node.is("cat");
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (node.inputs[i] == no_value) continue;
     const Dims& dims = graph.dims(node.inputs[i]);
@@ -34,11 +30,11 @@ bool is_by_sample(const Graph& graph, const Node& node, Index batch) {
     const bool constant = graph.values[node.inputs[i]].source.defined();
     if (is_formula ? constant == spans_batch : i == 0 || joins ? constant || !spans_batch : !constant) return false;
   }
-  if (is_named(node, {"window", "embed"})) return node.ints[result.size()] == 0 && node.ints[2 * result.size()] == 1;
-  if (is_named(node, {"convolve", "convolve_input_grad"})) return node.inputs.size() == 2;
+  if (node.is("window", "embed")) return node.ints[result.size()] == 0 && node.ints[2 * result.size()] == 1;
+  if (node.is("convolve", "convolve_input_grad")) return node.inputs.size() == 2;
   return is_formula || joins || batch_attribute(node) ||
-         is_named(node, {"perceptron", "max_pool2d", "avg_pool2d", "adaptive_avg_pool2d", "resize", "pixel_shuffle",
-                         "pixel_unshuffle", "windows"});
+         node.is("cast", "perceptron", "max_pool2d", "avg_pool2d", "adaptive_avg_pool2d", "resize", "pixel_shuffle",
+                 "pixel_unshuffle", "windows");
 }
 
 /// The slice that suits a node, given that of the one before it. Small maps need more samples at once.
@@ -47,7 +43,7 @@ Index suitable_slice(const Graph& graph, const Node& node, Index before) {
   if (dims.size() != 4 || (node.op->formula != Formula::None && before > 0)) return before;
   const Index wanted = ceil_div(pixels_per_pass, dims[2] * dims[3]);
   const bool streams_weights =
-      is_named(node, {"convolve", "convolve_input_grad"}) && graph.values[node.inputs[1]].type.bytes() > 64 << 10;
+      node.is("convolve", "convolve_input_grad") && graph.values[node.inputs[1]].type.bytes() > 64 << 10;
   return before == 0 || 2 * wanted <= before || (streams_weights && wanted > before) ? wanted : before;
 }
 
@@ -86,8 +82,9 @@ std::vector<Stage> cut_into_stages(const Graph& graph, Index threads) {
     wanted = batch > 1 && is_by_sample(graph, node, batch) ? suitable_slice(graph, node, wanted) : 0;
     Index slice = wanted;
     while (slice < std::min(batch, 2 * wanted) && !balanced(slice)) ++slice;
-    if (!balanced(slice)) slice = 0;
-    if (stages.empty() || stages.back().slice != slice) stages.push_back({i, i, slice});
+    if (!balanced(slice)) slice = wanted * threads <= batch && wanted < batch ? wanted : 0;
+    const Index sliced = slice == 0 ? 0 : balanced(slice) ? batch : batch - batch % (slice * threads);
+    if (stages.empty() || stages.back().slice != slice) stages.push_back({i, i, slice, sliced});
     stages.back().end = i + 1;
   }
   connect(graph, stages);

@@ -7,8 +7,8 @@ namespace hubel {
 /// Neighbouring nodes of a concrete graph that run together.
 struct Stage {
   size_t begin = 0, end = 0;
-  /// How many samples go through all of them at a time, on one thread; or 0 for the whole batch on all threads.
-  Index slice = 0;
+  /// The first `sliced` samples go through all of them `slice` at a time, on one thread. All threads share the rest.
+  Index slice = 0, sliced = 0;
   /// What it reads from earlier stages, and what later ones read of it.
   ValueIds inputs = {}, outputs = {};
 };

@@ -26,8 +26,7 @@ struct Math {
   HUBEL_INLINE static Vec sqrt(Vec x) { return square_root(x); }
 
   HUBEL_INLINE static Vec exp(Vec x) {
-    x = splat(-100) > x ? splat(-100) : x;
-    x = splat(100) < x ? splat(100) : x;
+    x = clamp(x, splat(-100), splat(100));
     // Adding 1.5 * 2^23 rounds to an integer, which then stands in the low bits.
     const Vec rounded = x * 1.44269504F + 0x1.8p23F;
     const Vec n = rounded - 0x1.8p23F;
@@ -42,6 +41,24 @@ struct Math {
     const Bits biased = (__builtin_bit_cast(Bits, rounded) + 254) & 0x1ff;
     const Bits half = biased >> 1;
     return series * __builtin_bit_cast(Vec, half << 23) * __builtin_bit_cast(Vec, (biased - half) << 23);
+#endif
+  }
+
+  /// A third of the work of `exp`, for where the argument's own rounding does no harm. The fit's error is under 1e-7.
+  HUBEL_INLINE static Vec exp2(Vec x) {
+    const auto near_zero = [](Vec r) {
+      return polynomial(r, 1.0F, 6.931469776e-01F, 2.402224208e-01F, 5.550733745e-02F, 9.671512812e-03F,
+                        1.326472721e-03F);
+    };
+#if defined(__AVX512F__)
+    const Vec r = _mm512_maskz_reduce_ps(0xffff, x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    return _mm512_maskz_scalef_ps(0xffff, near_zero(r), x - r);
+#else
+    // The exponents at both ends stand for 0 and infinity.
+    x = clamp(x, splat(-127), splat(128));
+    const Vec rounded = x + (0x1.8p23F + 127);
+    return near_zero(x - (rounded - (0x1.8p23F + 127))) *
+           __builtin_bit_cast(Vec, __builtin_bit_cast(Bits, rounded) << 23);
 #endif
   }
 
@@ -81,7 +98,7 @@ struct Math {
     const Vec square = t * t;
     const Vec fit = t * polynomial(square, 1.202598928e-01F, 1.012381824e-01F, -4.741389307e-02F, -1.551960800e-01F) +
                     square * polynomial(square, 1.212530264e-01F, 1.254710007e-01F, 1.985549385e-01F, 3.583286047e-02F);
-    const Vec tail = fit * exp(-0.5F * x * x);
+    const Vec tail = fit * exp2(-0.7213475204F * x * x);
     return x < 0 ? tail : 1 - tail;
   }
 };

@@ -1,56 +1,98 @@
 #pragma once
 
-// Depthwise filters of the common widths, straight from memory. Neighbouring windows share their loads.
+// Depthwise filters of the common widths, a row at a time. Neighbouring windows share their loads.
 
-#include "cpu/simd/finish.h"
+#include "cpu/simd/backlog.h"
+#include "cpu/simd/inline_formulas.h"
 
 namespace hubel::cpu {
 namespace {
 
-constexpr int filter_pixels = 7;
+/// Tap k of output p reads input `(p * stride + k) / spread`, where that is whole.
+template <int width, int stride, int spread, FilterTask task>
+struct Filter {
+  static constexpr bool convolves = task != FilterTask::Weights, correlates = task != FilterTask::Outputs;
+  static constexpr int pixels = task == FilterTask::Both && vector_registers < 32 ? 4 : spread == 2 ? 8 : 7;
+  static constexpr int span = ((pixels - 1) * stride + width - 1) / spread + 1;
 
-template <int width, int stride, bool at_edge>
-HUBEL_INLINE void filter_some(const FilterRow& f, Index first) {
-  constexpr int span = (filter_pixels - 1) * stride + width;
-  const Index left = first * stride - f.padding;
-  const Index channels = f.channels;
-  for (Index c = 0; c < channels; c += lanes) {
-    Vec sums[filter_pixels]{};
-    HUBEL_UNROLL for (int p = 0; p < filter_pixels; ++p)
-        __builtin_prefetch(f.finish.out + (first + p) * channels + c, 1);
-    const float* weights = f.weights + c;
+  HUBEL_INLINE static bool lies_within(Index at, Index count) {
+    return static_cast<__UINT64_TYPE__>(at) < static_cast<__UINT64_TYPE__>(count);
+  }
+
+  template <bool at_edge>
+  HUBEL_INLINE static void multiply(const FilterRow& f, Index left, Index c, const Vec* others, Vec* sums) {
     for (Index row = 0; row < f.rows; ++row) {
-      Vec taps[width];
-      HUBEL_UNROLL for (int k = 0; k < width; ++k, weights += f.weight_stride) taps[k] = load(weights);
-      const float* in = f.in + row * f.row_stride + c + (at_edge ? 0 : left * channels);
-      _Pragma("GCC unroll 32") for (int j = 0; j < span; ++j) {
-        if (at_edge && static_cast<__UINT64_TYPE__>(left + j) >= static_cast<__UINT64_TYPE__>(f.inputs)) continue;
-        const Vec value = load(in + (at_edge ? left + j : j) * channels);
+      const Index kernel_row = f.kernel_rows[row] * width * f.weight_stride + c;
+      Vec taps[width]{};
+      Vec gradients[width]{};
+      HUBEL_UNROLL for (int k = 0; k < width; ++k) {
+        if (convolves) taps[k] = load(f.weights + kernel_row + k * f.weight_stride);
+        if (correlates) gradients[k] = load(f.gradients + kernel_row + k * f.weight_stride);
+      }
+      Index at = left * f.channels + c;
+      _Pragma("GCC unroll 32") for (int j = 0; j < span; ++j, at += f.channels) {
+        if (at_edge && !lies_within(left + j, f.inputs)) continue;
+        const Vec value = load_once(f.in[row] + at);
         HUBEL_UNROLL for (int k = 0; k < width; ++k) {
-          if (j >= k && (j - k) % stride == 0 && (j - k) / stride < filter_pixels)
-            sums[(j - k) / stride] += taps[k] * value;
+          const int p = (j * spread - k) / stride;
+          if (j * spread < k || (j * spread - k) % stride != 0 || p >= pixels) continue;
+          if (convolves) sums[p] += taps[k] * value;
+          if (correlates) gradients[k] += others[p] * value;
+        }
+      }
+      HUBEL_UNROLL for (int k = 0; k < width; ++k) {
+        if (correlates) store(f.gradients + kernel_row + k * f.weight_stride, gradients[k]);
+      }
+    }
+  }
+
+  static void row(const FilterRow& given, Backlog& backlog) {
+    const FilterRow f = given;
+    const Index channels = f.channels;
+    for (Index first = spread == 2 ? -(f.padding & 1) : 0; first < f.outputs; first += pixels) {
+      const Index left = (first * stride - f.padding) / spread;
+      const Index begin = first < 0 ? 1 : 0;
+      const Index end = least(pixels, f.outputs - first);
+      for (Index c = 0; c < channels; c += lanes) {
+        if (backlog.pace > 0) {
+          work_off(backlog, pixels);
+        } else if constexpr (convolves) {
+          HUBEL_UNROLL for (int p = 0; p < pixels; ++p)
+              __builtin_prefetch(f.finish.out + (first + p) * channels + c, 1);
+        }
+        Vec sums[pixels]{};
+        Vec others[pixels]{};
+        if constexpr (correlates) {
+          Starter(f.other, c)([&](const auto& read) __attribute__((always_inline)) {
+            HUBEL_UNROLL for (int p = 0; p < pixels; ++p) {
+              if (p >= begin && p < end) others[p] = read((first + p) * channels);
+            }
+          });
+        }
+        if (left >= 0 && left + span <= f.inputs) {
+          multiply<false>(f, left, c, others, sums);
+        } else {
+          multiply<true>(f, left, c, others, sums);
+        }
+        if constexpr (convolves) {
+          Finisher(f.finish, c, channels - c)([&](const auto& finish) __attribute__((always_inline)) {
+            HUBEL_UNROLL for (int p = 0; p < pixels; ++p) {
+              if ((spread == 1 || p >= begin) && p < end) finish((first + p) * channels, sums[p]);
+            }
+          });
         }
       }
     }
-    const Finisher finish(f.finish, c, channels - c);
-    HUBEL_UNROLL for (int p = 0; p < filter_pixels; ++p) {
-      if (!at_edge || first + p < f.outputs) finish((first + p) * channels, sums[p]);
-    }
   }
-}
+};
 
-template <int width, int stride>
-void filter_row(const FilterRow& given) {
-  const FilterRow f = given;
-  for (Index first = 0; first < f.outputs; first += filter_pixels) {
-    const Index end = first + filter_pixels;
-    if (first * stride >= f.padding && end <= f.outputs && (end - 1) * stride + width - f.padding <= f.inputs) {
-      filter_some<width, stride, false>(f, first);
-    } else {
-      filter_some<width, stride, true>(f, first);
-    }
-  }
-}
+template <int width>
+constexpr Filters filters_of{
+    {Filter<width, 1, 1, FilterTask::Outputs>::row, Filter<width, 2, 1, FilterTask::Outputs>::row},
+    {{Filter<width, 1, 1, FilterTask::Outputs>::row, Filter<width, 1, 1, FilterTask::Weights>::row,
+      Filter<width, 1, 1, FilterTask::Both>::row},
+     {Filter<width, 1, 2, FilterTask::Outputs>::row, Filter<width, 1, 2, FilterTask::Weights>::row,
+      Filter<width, 1, 2, FilterTask::Both>::row}}};
 
 }  // namespace
 }  // namespace hubel::cpu

@@ -2,84 +2,97 @@
 
 // The register-blocked matrix product under every convolution and dense layer.
 
-#include "cpu/simd/finish.h"
+#include "cpu/simd/backlog.h"
+#include "cpu/simd/inline_formulas.h"
 
 namespace hubel::cpu {
 namespace {
 
-#if defined(__AVX512F__) || defined(__aarch64__)
-constexpr int tile_vectors = 4;
-#else
-constexpr int tile_vectors = 2;
-#endif
+constexpr int tile_vectors = vector_registers / 8;
+
+/// One product of a stack, and how far the prefetching of the next B has come.
+struct Matrices {
+  const float *a, *b;
+  float* c;
+  const char* next_b;
+  Index next_b_pace;
+};
 
 template <int rows, int vectors, bool b_by_table>
-[[gnu::noinline]] void multiply_tile(const Product& p, Index top, Index tile) {
-  const float* const destination = p.finish != nullptr ? p.finish->out : p.c;
-  const Index* const destination_rows = p.finish != nullptr ? p.finish_rows : p.c_rows;
-  const float* a[rows];
-  Vec sums[rows][vectors];
-  HUBEL_UNROLL for (int r = 0; r < rows; ++r) {
-    a[r] = p.a + p.a_rows[top + r];
-    HUBEL_UNROLL for (int v = 0; v < vectors; ++v) {
-      sums[r][v] = Vec{};
-      __builtin_prefetch(destination + destination_rows[top + r] + v * lanes, 1);
-    }
-  }
-  const float* b = p.b;
-  [[maybe_unused]] const char* near = p.near.at + tile * p.depth * p.near.step;
-  [[maybe_unused]] const char* far = p.far.at + tile * p.depth * p.far.step;
-  for (const Index *k = p.a_depth, *end = k + p.depth; k != end; ++k, b += p.b_stride) {
-    Vec columns[vectors];
-    if constexpr (b_by_table) {
-      b = p.b + p.b_depth[k - p.a_depth];
-    } else {
-      __builtin_prefetch(near, 0, 2);
-      __builtin_prefetch(far, 0, 2);
-      near += p.near.step;
-      far += p.far.step;
-    }
-    HUBEL_UNROLL for (int v = 0; v < vectors; ++v) columns[v] = load(b + v * lanes);
+[[gnu::noinline]] void multiply_tiles(const Product& p, Matrices& m, Backlog& backlog, Index top, Index end) {
+  for (; top < end; top += rows) {
+    const float* a[rows];
+    Vec sums[rows][vectors];
     HUBEL_UNROLL for (int r = 0; r < rows; ++r) {
-      const Vec factor = splat(a[r][*k]);
-      HUBEL_UNROLL for (int v = 0; v < vectors; ++v) sums[r][v] += factor * columns[v];
+      a[r] = m.a + p.a_rows[top + r];
+      HUBEL_UNROLL for (int v = 0; v < vectors; ++v) {
+        sums[r][v] = Vec{};
+        if (p.accumulate) __builtin_prefetch(m.c + p.c_rows[top + r] + v * lanes, 1);
+      }
     }
-  }
-  HUBEL_UNROLL for (int r = 0; r < rows; ++r) {
-    HUBEL_UNROLL for (int v = 0; v < vectors; ++v) {
-      if (p.accumulate) sums[r][v] += load(p.c + p.c_rows[top + r] + v * lanes);
+    const float* b = m.b;
+    [[maybe_unused]] const char* near = m.next_b;
+    [[maybe_unused]] auto [far, far_pace] = take(backlog, p.depth);
+    for (const Index *k = p.a_depth, *last = k + p.depth; k != last; ++k, b += p.b_stride) {
+      Vec columns[vectors];
+      if constexpr (b_by_table) {
+        b = m.b + p.b_depth[k - p.a_depth];
+      } else {
+        if (vectors > 1) __builtin_prefetch(near, 0, 2);
+        __builtin_prefetch(far, 0, 2);
+        near += m.next_b_pace;
+        far += far_pace;
+      }
+      HUBEL_UNROLL for (int v = 0; v < vectors; ++v) columns[v] = load(b + v * lanes);
+      HUBEL_UNROLL for (int r = 0; r < rows; ++r) {
+        const Vec factor = splat(a[r][*k]);
+        HUBEL_UNROLL for (int v = 0; v < vectors; ++v) sums[r][v] += factor * columns[v];
+      }
     }
-  }
-  if (!b_by_table && p.finish != nullptr) {
-    HUBEL_UNROLL for (int v = 0; v < vectors; ++v) {
-      const Finisher finish(*p.finish, v * lanes, v + 1 < vectors ? lanes : p.columns - v * lanes);
-      HUBEL_UNROLL for (int r = 0; r < rows; ++r) finish(p.finish_rows[top + r], sums[r][v]);
+    m.next_b += p.depth * m.next_b_pace;
+    if (p.accumulate) {
+      HUBEL_UNROLL for (int r = 0; r < rows; ++r) {
+        HUBEL_UNROLL for (int v = 0; v < vectors; ++v) sums[r][v] += load(m.c + p.c_rows[top + r] + v * lanes);
+      }
     }
-    return;
-  }
-  HUBEL_UNROLL for (int r = 0; r < rows; ++r) {
-    HUBEL_UNROLL for (int v = 0; v < vectors; ++v) store(p.c + p.c_rows[top + r] + v * lanes, sums[r][v]);
+    if (!b_by_table && p.finish != nullptr) {
+      HUBEL_UNROLL for (int v = 0; v < vectors; ++v) {
+        Finisher(*p.finish, v * lanes, v + 1 < vectors ? lanes : p.columns - v * lanes)(
+            [&](const auto& finish) __attribute__((always_inline)) {
+              HUBEL_UNROLL for (int r = 0; r < rows; ++r) finish(p.finish_rows[top + r], sums[r][v]);
+            });
+      }
+      continue;
+    }
+    HUBEL_UNROLL for (int r = 0; r < rows; ++r) {
+      HUBEL_UNROLL for (int v = 0; v < vectors; ++v) store(m.c + p.c_rows[top + r] + v * lanes, sums[r][v]);
+    }
   }
 }
 
 template <int vectors = tile_vectors, bool b_by_table = false>
-void multiply(const Product& p) {
+void multiply(const Product& p, Backlog& backlog) {
   if constexpr (vectors == tile_vectors && !b_by_table) {
-    if (p.b_depth != nullptr) return multiply<vectors, true>(p);
+    if (p.b_depth != nullptr) return multiply<vectors, true>(p, backlog);
   }
   if constexpr (vectors > 1 && !b_by_table) {
-    if (p.columns <= (vectors - 1) * lanes) return multiply<vectors - 1>(p);
+    if (p.columns <= (vectors - 1) * lanes) return multiply<vectors - 1>(p, backlog);
   }
-  static constexpr void (*by_rows[tile_rows])(const Product&, Index, Index) = {
-      multiply_tile<1, vectors, b_by_table>, multiply_tile<2, vectors, b_by_table>,
-      multiply_tile<3, vectors, b_by_table>, multiply_tile<4, vectors, b_by_table>,
-      multiply_tile<5, vectors, b_by_table>, multiply_tile<6, vectors, b_by_table>};
-  for (Index top = 0, tile = 0; top < p.rows; ++tile) {
-    // The last two tiles share their rows evenly: a very low one would starve the multipliers.
-    const Index left = p.rows - top;
-    const Index rows = left >= 2 * tile_rows ? tile_rows : left > tile_rows ? (left + 1) / 2 : left;
-    by_rows[rows - 1](p, top, tile);
-    top += rows;
+  static constexpr void (*by_rows[tile_rows])(const Product&, Matrices&, Backlog&, Index, Index) = {
+      multiply_tiles<1, vectors, b_by_table>, multiply_tiles<2, vectors, b_by_table>,
+      multiply_tiles<3, vectors, b_by_table>, multiply_tiles<4, vectors, b_by_table>,
+      multiply_tiles<5, vectors, b_by_table>, multiply_tiles<6, vectors, b_by_table>};
+  // The tiles share the rows evenly: a very low one would starve the multipliers.
+  const Index tiles = (p.rows + tile_rows - 1) / tile_rows;
+  const Index high = (p.rows + tiles - 1) / tiles;
+  const Index in_high = (p.rows - tiles * (high - 1)) * high;
+  const Index pace = least(4 * most_lanes, (4 * vectors * lanes + tiles - 1) / tiles);
+  for (Index i = 0; i < p.count; ++i) {
+    const float* const b = p.b + i * p.b_step;
+    Matrices m{p.a + i * p.a_step, b, p.c + i * p.c_step,
+               reinterpret_cast<const char*>(b + (p.count > 1 ? p.b_step : p.depth * p.b_stride)), pace};
+    by_rows[high - 1](p, m, backlog, 0, in_high);
+    if (in_high < p.rows) by_rows[high - 2](p, m, backlog, in_high, p.rows);
   }
 }
 

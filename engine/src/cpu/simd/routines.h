@@ -39,18 +39,36 @@ struct SumCall {
   Index rows, columns;
 };
 
-/// Memory to prefetch while a product runs. It advances `step` bytes with each step in depth.
-struct Stream {
+struct Stretch {
   const char* at;
-  Index step;
+  Index bytes;
 };
 
-/// Stores `clamp(value * scale + shift + residual, low, high)` in `out`. The other pointers may be null.
-/// With a `slope` from 0 to 1, the lower bound is that share of the value instead.
+/// Memory to prefetch while other work runs, at about `pace` bytes for each of its steps.
+struct Backlog {
+  Stretch *next, *end;
+  Index pace;
+};
+
+/// A clamp. With a `slope` from 0 to 1, the lower bound is that share of the value instead.
+struct Activation {
+  float low = -__builtin_inff(), high = __builtin_inff(), slope = 0;
+};
+
+/// Reads `in`. With a scale it reads `activation(in * scale + shift)`, or else with `other`
+/// `in * scale + other * other_scale + shift`.
+struct Start {
+  const float* in;
+  const float *scale = nullptr, *shift = nullptr, *other = nullptr, *other_scale = nullptr;
+  Activation activation = {};
+};
+
+/// Stores `activation(value * scale + shift + residual)` in `out`. The other pointers may be null. With a `gate`,
+/// it stores `value + residual` times a rectifier's gradient at `gate * scale + shift`.
 struct Finish {
   float* out;
-  const float *scale = nullptr, *shift = nullptr, *residual = nullptr;
-  float low = -__builtin_inff(), high = __builtin_inff(), slope = 0;
+  const float *scale = nullptr, *shift = nullptr, *residual = nullptr, *gate = nullptr;
+  Activation activation = {};
 };
 
 /// c[c_rows[r] + n] = sum over k of a[a_rows[r] + a_depth[k]] * b[k * b_stride + n], for at most
@@ -63,19 +81,30 @@ struct Product {
   float* c;
   const Index* c_rows;
   Index rows, columns, depth;
-  bool accumulate;
-  Stream near, far;
-  /// If given, row k of B is at `b + b_depth[k]`, the panel is full, and nothing is prefetched.
-  const Index* b_depth;
+  bool accumulate = false;
+  /// A stack of products, with the distances between their matrices.
+  Index count = 1, a_step = 0, b_step = 0, c_step = 0;
   /// If given, the results go through this instead of into `c`, with row r at `finish_rows[r]`.
-  const Finish* finish;
-  const Index* finish_rows;
+  const Finish* finish = nullptr;
+  const Index* finish_rows = nullptr;
+  /// If given, row k of B is at `b + b_depth[k]`, the panel is full, and nothing is prefetched.
+  const Index* b_depth = nullptr;
 };
 
-/// Where value (row, column) of a tile lies, with its channels side by side.
-struct TileLayout {
-  float* data;
-  Index tile, row, column;
+/// A square of pixels with their channels side by side. Only the rows and columns with a bit exist; others read as 0.
+struct Tile {
+  Index offset, row, column;
+  unsigned rows, columns;
+};
+
+/// Transformed value v of tile t is at `planes[v * plane + t * row]`, with padded channels.
+struct Tiles {
+  const Tile* list;
+  Index count, channels;
+  float* planes;
+  Index row, plane;
+  /// For weights: from one tile to the next, so that later ones can be prefetched.
+  Index stride = 0;
 };
 
 /// Winograd's F(tile x tile, kernel x kernel).
@@ -84,14 +113,16 @@ struct WinogradRule {
   /// Roughly how many times the rounding error of direct convolution it has.
   int error;
 };
-constexpr WinogradRule winograd_rules[] = {{2, 3, 2}, {3, 3, 2}, {4, 3, 4},  {5, 3, 8},  {6, 3, 16},
-                                           {2, 5, 4}, {3, 5, 8}, {4, 5, 15}, {3, 6, 16}, {2, 7, 19}};
+constexpr WinogradRule winograd_rules[] = {{3, 2, 2},  {4, 2, 2}, {5, 2, 4}, {6, 2, 8},  {7, 2, 16}, {2, 3, 2},
+                                           {3, 3, 2},  {4, 3, 4}, {5, 3, 8}, {6, 3, 16}, {3, 4, 4},  {4, 4, 8},
+                                           {5, 4, 16}, {2, 5, 4}, {3, 5, 8}, {4, 5, 15}, {3, 6, 16}, {2, 7, 19}};
 constexpr int winograd_rule_count = sizeof winograd_rules / sizeof(WinogradRule);
 
-/// The destination is padded.
-using Transform = void (*)(const TileLayout& to, const TileLayout& from, Index tiles, Index channels);
+using Spread = void (*)(const Tiles&, const Start&);
+using Gather = void (*)(const Tiles&, const Finish&);
 struct Transforms {
-  Transform input, output, output_gradient, weight, weight_gradient;
+  Spread input, output_gradient, weight;
+  Gather output, weight_gradient;
 };
 
 /// Windows that slide over each channel apart. Tap t of pixel p is `in[in_pixels[p] + taps[t]]`.
@@ -105,12 +136,26 @@ struct Slide {
   Index ahead;
 };
 
-/// One output row of a depthwise convolution, from those of its filters' rows that lie inside the input.
+constexpr int most_filter_rows = 7;
+
+/// One output row of a depthwise convolution, from those of the kernel's rows that meet the input.
 struct FilterRow {
-  const float *in, *weights;
-  Index rows, row_stride, weight_stride;
-  Index inputs, outputs, padding, channels;
+  const float* in[most_filter_rows];
+  Index kernel_rows[most_filter_rows], rows;
+  /// The weights, and sums of each tap's inputs times `other` at the output's place. Their rows are padded.
+  const float* weights;
+  float* gradients;
+  Index weight_stride, inputs, outputs, padding, channels;
+  Start other;
   Finish finish;
+};
+
+enum class FilterTask : unsigned char { Outputs, Weights, Both };
+/// The backlog's steps are output vectors.
+using FilterRoutine = void (*)(const FilterRow&, Backlog&);
+/// For strides of 1 and 2, and for each task.
+struct Filters {
+  FilterRoutine forward[2], backward[2][3];
 };
 
 /// The part of a pooling window that lies inside the input, along one axis.
@@ -175,21 +220,23 @@ struct Routines {
   Index panel;
   void (*formula[formula_count])(const FormulaCall&);
   void (*sum[3])(const SumCall&);
-  void (*multiply)(const Product&);
+  void (*multiply)(const Product&, Backlog&);
+  void (*work_off)(Backlog&, Index steps);
   void (*dots)(const Dots&);
   /// These copy taps into patches, and add patches to an image with padded pixels.
   void (*gather)(const Patches&);
   void (*scatter)(const Patches&);
   void (*mix)(const Mix&);
   void (*transpose)(float* to, Index to_stride, const float* from, Index from_stride, Index rows, Index columns);
-  Transforms winograd[winograd_rule_count];
+  /// One for each of `winograd_rules`.
+  const Transforms* winograd;
   /// `weights` has a row for each tap and a last one for the bias.
   void (*slide)(const Slide&, const float* weights, Index weight_stride);
   /// Adds the weights' gradients to padded rows laid out alike. `out` holds the result's gradient.
   /// The second is for shared weights, and may add a channel's share to any place in its row.
   void (*correlate[2])(const Slide&, double* sums, Index sum_stride);
-  /// For widths of 3, 5 and 7, and strides of 1 and 2.
-  void (*filter[3][2])(const FilterRow&);
+  /// For widths of 3, 5 and 7.
+  Filters filters[3];
   void (*pool[4])(const PoolRow&);
   /// Gives each row's maximum and its sum of exp(x - maximum). If `out` is given, it receives the
   /// softmax times the row's `scale`.

@@ -13,6 +13,7 @@
 
 #define HUBEL_INLINE [[gnu::always_inline]] inline
 #define HUBEL_UNROLL _Pragma("GCC unroll 16")
+#define HUBEL_ROLLED _Pragma("GCC unroll 1")
 
 namespace hubel::cpu {
 namespace {
@@ -23,6 +24,12 @@ constexpr Index lanes = 16;
 constexpr Index lanes = 8;
 #else
 constexpr Index lanes = 4;
+#endif
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int vector_registers = 32;
+#else
+constexpr int vector_registers = 16;
 #endif
 
 using Vec = float __attribute__((vector_size(4 * lanes)));
@@ -42,6 +49,15 @@ HUBEL_INLINE To load(const void* from) {
   return value;
 }
 
+/// For a value with several uses, or the compiler loads it again for each.
+HUBEL_INLINE Vec load_once(const void* from) {
+  Vec value = load(from);
+#if defined(__x86_64__)
+  asm("" : "+v"(value));
+#endif
+  return value;
+}
+
 // A typed store, unlike memcpy, tells the compiler that no size or pointer changes.
 HUBEL_INLINE void store(float* to, Vec value) {
   typedef float Unaligned __attribute__((vector_size(sizeof(Vec)), aligned(4)));  // NOLINT(modernize-use-using)
@@ -49,6 +65,12 @@ HUBEL_INLINE void store(float* to, Vec value) {
 }
 
 HUBEL_INLINE Vec splat(float value) { return value - Vec{}; }
+
+/// A NaN comes through both comparisons.
+HUBEL_INLINE Vec clamp(Vec value, Vec low, Vec high) {
+  value = low > value ? low : value;
+  return high < value ? high : value;
+}
 
 /// True in the first `count` lanes.
 HUBEL_INLINE Ints first_lanes(Index count) {

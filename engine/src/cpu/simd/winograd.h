@@ -3,7 +3,7 @@
 // Winograd's transforms, vectorised across channels. They all follow from the interpolation points:
 // 0 if their number is even, then pairs of opposite sign, then infinity.
 
-#include "cpu/simd/vector.h"
+#include "cpu/simd/inline_formulas.h"
 
 namespace hubel::cpu {
 namespace {
@@ -118,29 +118,75 @@ struct GatherRule {
   }
 };
 
-/// Applies a rule along the rows of each tile, and then along its columns.
-template <class Rule>
-void transform_tiles(const TileLayout& to_layout, const TileLayout& from_layout, Index tiles, Index channels) {
-  const TileLayout to = to_layout;
-  const TileLayout from = from_layout;
-  for (Index tile = 0; tile < tiles; ++tile) {
-    for (Index c = 0; c < channels; c += lanes) {
+constexpr Index weights_ahead = 4;
+
+/// Applies a rule along the rows of each tile, and then along its columns. Weights have no formulas.
+template <class Rule, bool plain = false>
+void spread_tiles(const Tiles& given, const Start& given_start) {
+  const Tiles t = given;
+  const Start start = plain ? Start{given_start.in} : given_start;
+  for (Index number = 0; number < t.count; ++number) {
+    const Tile tile = t.list[number];
+    for (Index c = 0; c < t.channels; c += lanes) {
       Vec half_done[Rule::in][Rule::out];
       Vec line[Rule::in];
-      const float* in = from.data + tile * from.tile + c;
-      HUBEL_UNROLL for (int row = 0; row < Rule::in; ++row, in += from.row) {
-        // Hides the pointer's history, or the compiler keeps all 36 addresses on the stack.
-        asm("" : "+r"(in));
-        HUBEL_UNROLL for (int column = 0; column < Rule::in; ++column) line[column] = load(in + column * from.column);
-        Rule::apply(line, half_done[row]);
-      }
-      float* out = to.data + tile * to.tile + c;
-      HUBEL_UNROLL for (int column = 0; column < Rule::out; ++column, out += to.column) {
-        asm("" : "+r"(out));
+      Starter(start, c)([&](const auto& read) {
+        HUBEL_ROLLED for (int row = 0; row < Rule::in; ++row) {
+          const unsigned present = (tile.rows >> row & 1) != 0 ? tile.columns : 0;
+          Index at = tile.offset + row * tile.row;
+          HUBEL_UNROLL for (int column = 0; column < Rule::in; ++column, at += tile.column) {
+            if (plain) __builtin_prefetch(start.in + at + c + weights_ahead * t.stride, 0, 2);
+            line[column] = __builtin_expect(present >> column & 1, 1) != 0 ? read(at) : Vec{};
+          }
+          Rule::apply(line, half_done[row]);
+        }
+      });
+      float* out = t.planes + number * t.row + c;
+      HUBEL_ROLLED for (int column = 0; column < Rule::out; ++column, out += t.plane) {
         Vec done[Rule::out];
-        HUBEL_UNROLL for (int row = 0; row < Rule::in; ++row) line[row] = half_done[row][column];
+        HUBEL_UNROLL for (int row = 0; row < Rule::in; ++row) line[row] = load_once(&half_done[row][column]);
         Rule::apply(line, done);
-        HUBEL_UNROLL for (int row = 0; row < Rule::out; ++row) store(out + row * to.row, done[row]);
+        HUBEL_UNROLL for (int row = 0; row < Rule::out; ++row) store(out + row * Rule::out * t.plane, done[row]);
+      }
+    }
+  }
+}
+
+/// The way back, along the columns and then along the rows.
+template <class Rule, bool plain = false>
+void gather_tiles(const Tiles& given, const Finish& given_finish) {
+  const Tiles t = given;
+  const Finish settings = given_finish;
+  for (Index number = 0; number < t.count; ++number) {
+    const Tile tile = t.list[number];
+    for (Index c = 0; c < t.channels; c += lanes) {
+      Vec half_done[Rule::in][Rule::out];
+      Vec line[Rule::in];
+      const float* in = t.planes + number * t.row + c;
+      HUBEL_ROLLED for (int column = 0; column < Rule::in; ++column, in += t.plane) {
+        HUBEL_UNROLL for (int row = 0; row < Rule::in; ++row) line[row] = load_once(in + row * Rule::in * t.plane);
+        Rule::apply(line, half_done[column]);
+      }
+      const auto store_rows = [&](const auto& finish) __attribute__((always_inline)) {
+        HUBEL_ROLLED for (int row = 0; row < Rule::out; ++row) {
+          if ((tile.rows >> row & 1) == 0) continue;
+          Vec done[Rule::out];
+          HUBEL_UNROLL for (int column = 0; column < Rule::in; ++column) line[column] =
+              load_once(&half_done[column][row]);
+          Rule::apply(line, done);
+          Index at = tile.offset + row * tile.row;
+          HUBEL_UNROLL for (int column = 0; column < Rule::out; ++column, at += tile.column) {
+            if (__builtin_expect(tile.columns >> column & 1, 1) != 0) finish(at, done[column]);
+          }
+        }
+      };
+      if constexpr (plain) {
+        store_rows([&](Index at, Vec value) {
+          __builtin_prefetch(settings.out + at + c + weights_ahead * t.stride, 1);
+          store(settings.out + at + c, value, t.channels - c);
+        });
+      } else {
+        Finisher(settings, c, t.channels - c)(store_rows);
       }
     }
   }
@@ -148,10 +194,22 @@ void transform_tiles(const TileLayout& to_layout, const TileLayout& from_layout,
 
 template <int rule, int tile = winograd_rules[rule].tile, int kernel = winograd_rules[rule].kernel,
           int n = tile + kernel - 1>
-constexpr Transforms transforms_of{transform_tiles<InputRule<n>>, transform_tiles<GatherRule<n, tile, false>>,
-                                   transform_tiles<SpreadRule<n, tile, false>>,
-                                   transform_tiles<SpreadRule<n, kernel, true>>,
-                                   transform_tiles<GatherRule<n, kernel, true>>};
+constexpr Transforms transforms_of{spread_tiles<InputRule<n>>, spread_tiles<SpreadRule<n, tile, false>>,
+                                   spread_tiles<SpreadRule<n, kernel, true>, true>,
+                                   gather_tiles<GatherRule<n, tile, false>>,
+                                   gather_tiles<GatherRule<n, kernel, true>, true>};
+
+template <int... rules>
+constexpr Transforms transform_table[] = {transforms_of<rules>...};
+
+template <int... rules>
+constexpr const Transforms* all_transforms() {
+  if constexpr (sizeof...(rules) < winograd_rule_count) {
+    return all_transforms<rules..., sizeof...(rules)>();
+  } else {
+    return transform_table<rules...>;
+  }
+}
 
 }  // namespace
 }  // namespace hubel::cpu
