@@ -14,7 +14,7 @@ target_precompile_headers(hubel_common PRIVATE
   <unordered_map> <vector>)
 # A project that names no build type still gets a fast engine.
 set(optimised $<OR:$<CONFIG:Release>,$<CONFIG:>>)
-# Only the innermost loops gain from -O3; elsewhere it costs build time and size.
+# Only loops that the compiler vectorises gain from -O3; elsewhere it costs build time and size.
 target_compile_options(hubel_common PRIVATE $<${optimised}:-O2> -ffunction-sections -fdata-sections)
 set_source_files_properties(src/core/copy.cpp src/cpu/class_loss.cpp src/cpu/movement.cpp src/cpu/program.cpp
   src/cpu/reduction.cpp src/image/resize.cpp src/image/preprocess.cpp src/cpu/variation.cpp

@@ -6,6 +6,7 @@
 
 #include "core/system.h"
 #include "core/tensor_impl.h"
+#include "hubel/runtime.h"
 
 namespace hubel {
 namespace {
@@ -147,5 +148,7 @@ void Archive::field(Tensor& values) {
     values.read(written_.data() + written_.size() - padded);
   }
 }
+
+void write_file(const std::string& path, std::string_view bytes) { system::write_file_atomically(path, bytes); }
 
 }  // namespace hubel

@@ -68,8 +68,6 @@ std::ptrdiff_t position(const char* where, const std::array<const char*, 3>& nam
 
 const char* version() { return HUBEL_VERSION; }
 
-void write_file(const std::string& path, std::string_view bytes) { system::write_file_atomically(path, bytes); }
-
 void set_num_threads(int count) {
   require(count >= 1 && count <= most_threads, "set_num_threads", "expected 1 to ", most_threads, ", got ", count);
   thread_count() = count;

@@ -4,6 +4,7 @@
 
 #include "cpu/kernel.h"
 #include "graph/faults.h"
+#include "ops/windows.h"
 
 namespace hubel::cpu {
 namespace {
@@ -55,8 +56,8 @@ KernelPointer prepare_windows_grad(const Job& job) {
   return simple_kernel(
       [node = job.anchor, &simd = routines(), x = job.graph->dims(job.anchor->outputs[0])](Buffers buffers, void*) {
         const Dims& ints = node->ints;
-        const Index down = (x[2] - ints[0]) / ints[2] + 1;
-        const Index across = (x[3] - ints[1]) / ints[3] + 1;
+        const Index down = windows_along(x[2], ints[0], ints[2]);
+        const Index across = windows_along(x[3], ints[1], ints[3]);
         parallel_ranges(x[0] * x[2], element_count(x), [&](Range lines) {
           for (Index line = lines.begin; line < lines.end; ++line) {
             float* const to = buffer(buffers, node->outputs[0]) + line * x[3] * x[1];

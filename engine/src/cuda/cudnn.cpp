@@ -210,8 +210,9 @@ std::shared_ptr<const Engine> find_engine(const Descriptor& operation, Index mos
 /// With few channels, or in groups, cuDNN's tensor-core kernels would pad or copy the tensors.
 bool suits_cudnn(const Job& job, const SlidingShape& s) {
   const auto is_symmetric = [](const SlidingAxis& a) {
-    const Index room = a.input + 2 * a.padding - (a.kernel - 1) * a.dilation - 1;
-    return room >= 0 && a.output == room / a.stride + 1;
+    const Index padded = a.input + 2 * a.padding;
+    const Index extent = (a.kernel - 1) * a.dilation + 1;
+    return padded >= extent && a.output == windows_along(padded, extent, a.stride);
   };
   const auto fills_vectors = [](Index channels) { return channels >= 16 && channels % 4 == 0; };
   return s.groups == 1 && fills_vectors(s.in_channels) && fills_vectors(s.out_channels) && is_symmetric(s.rows) &&

@@ -348,7 +348,7 @@ KernelPointer prepare_windows_grad(const Job& job) {
   const Dims& x = job.output().dims;
   const Dims& ints = job.anchor->ints;
   const Index positions = job.input(0).dims[3];
-  const auto count = [&](int axis) { return (x[2 + axis] - ints[axis]) / ints[2 + axis] + 1; };
+  const auto count = [&](int axis) { return windows_along(x[2 + axis], ints[axis], ints[2 + axis]); };
   const auto along = [&](int axis) {
     std::vector<MixedTerm> terms;
     for (Index k = 0; k < ints[axis]; ++k) {

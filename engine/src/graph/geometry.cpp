@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/windows.h"
+
 namespace hubel {
 namespace {
 
@@ -39,7 +41,7 @@ Move shuffle(const Dims& deep, const Dims& wide, Index r) {
 Move reversed(const Move& m) { return {m.dims, m.from_strides, m.to_strides, m.from_start, m.to_start}; }
 
 Move unfolding(const Dims& x, const Dims& y, const Dims& ints) {
-  const Index across = (x[3] - ints[1]) / ints[3] + 1;
+  const Index across = windows_along(x[3], ints[1], ints[3]);
   const Dims to = stored_strides(y);
   const Dims from = stored_strides(x);
   return {{x[0], x[1], ints[0], ints[1], y[3] / across, across},

@@ -3,8 +3,8 @@
 #include <mutex>
 
 #include "core/archive.h"
-#include "core/system.h"
 #include "graph/recorder.h"
+#include "hubel/runtime.h"
 #include "model/traced_module.h"
 #include "nn/access.h"
 #include "plan/cache.h"
@@ -120,7 +120,7 @@ std::string Model::summary() const {
   return to_module()->summary(example);
 }
 
-void Model::save(const std::string& path) const { system::write_file_atomically(path, to_bytes()); }
+void Model::save(const std::string& path) const { write_file(path, to_bytes()); }
 std::string Model::to_bytes() const { return encode(*impl_->blueprint); }
 std::string Model::device() const { return device_name(impl_->device); }
 

@@ -4,6 +4,7 @@
 
 #include "core/tensor_impl.h"
 #include "nn/making.h"
+#include "ops/elements.h"
 
 namespace hubel::nn {
 namespace {
@@ -89,11 +90,10 @@ CLayer::CLayer(Index in_maps, Index out_maps, Pair kernel_size, int order, const
           "expected a bank of templates of shape (count, ", Index{kernel_size.height}, ", ", Index{kernel_size.width},
           "), got ", bank);
   for (const float index : fields.templates.to_vector()) {
-    require(index >= 0 && index <= 24 && index == std::floor(index), "CLayer", "a template holds the index ", index,
-            "; expected 0 to 24");
+    require(index >= 0 && index < template_shifts && index == std::floor(index), "CLayer",
+            "a template holds the index ", index, "; expected 0 to ", template_shifts - 1);
   }
-  require(fields.rate >= 0 && fields.rate <= 1, "CLayer", "the rate of dynamic fields must be from 0 to 1, got ",
-          fields.rate);
+  check_field_rate("CLayer", fields.rate);
   register_buffer("templates", portable(fields.templates.to(DType::Int64)));
   if (fields.assignment.defined()) register_buffer("assignment", portable(fields.assignment));
 }

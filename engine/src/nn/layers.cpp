@@ -25,7 +25,7 @@ void check_channels(const char* layer, Index in_channels, Index out_channels, In
 
 Settings upsample_settings(std::optional<Pair> size, const std::vector<double>& scales, const std::string& mode,
                            bool align_corners) {
-  require(size.has_value() == scales.empty(), "Upsample", "expected either a size or a scale factor");
+  check_size_or_scales("Upsample", size.has_value(), scales.size());
   // As text, since a real-valued setting could be changed.
   const Setting amount = size ? Setting(pair_setting(*size)) : Setting(text(scales.front(), " x ", scales.back()));
   return {{size ? "size" : "scale", amount}, {"mode", mode}, {"align_corners", align_corners}};
@@ -204,7 +204,7 @@ Flatten::Flatten(int start_dim, int end_dim)
 Dropout::Dropout(double p)
     : Layer({{"p", p}},
             [](Layer& layer, const Tensor& x) { return dropout(x, layer.real_setting("p"), layer.training()); }) {
-  require(p >= 0 && p <= 1, "Dropout", "p must be from 0 to 1, got ", p);
+  check_share("Dropout", "p", p);
 }
 
 LeakyReLU::LeakyReLU(double negative_slope)

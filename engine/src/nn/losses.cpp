@@ -3,6 +3,7 @@
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "hubel/ops.h"
+#include "ops/arguments.h"
 
 namespace hubel::nn {
 namespace {
@@ -14,8 +15,7 @@ void add_weights(Loss& loss, const char* name, const Tensor& weights) {
 }  // namespace
 
 Loss::Loss(Settings settings, const std::string& reduction) : Module(std::move(settings)), reduction_(reduction) {
-  require(reduction == "mean" || reduction == "sum" || reduction == "none", "loss",
-          "reduction must be 'mean', 'sum' or 'none', got '", reduction, "'");
+  parse_reduction("loss", reduction);
 }
 
 Tensors Loss::forward_all(const Tensors& inputs) {

@@ -5,6 +5,7 @@
 #include "core/fail.h"
 #include "core/shape.h"
 #include "hubel/layers.h"
+#include "ops/arguments.h"
 
 namespace hubel::nn {
 

@@ -13,12 +13,7 @@ namespace {
 
 constexpr double paper_lr_factor = 0.1;
 
-Index side_of(Index units) {
-  const Index side = units > 0 ? std::llround(std::sqrt(static_cast<double>(units))) : 0;
-  require(side > 0 && side <= 1024 && side * side == units, "PerceptronPool",
-          "the number of units must be a square, such as 1, 4 or 16, got ", units);
-  return side;
-}
+Index side_of(Index units) { return units_per_side("PerceptronPool", units); }
 
 void add_slow_parameter(Module& layer, const char* name, Tensor value) {
   value.set_lr_factor(paper_lr_factor);

@@ -2,6 +2,7 @@
 // and the weight gradient are three primitives. For dynamic receptive fields each takes two more
 // inputs, the templates and the choice among them.
 
+#include "ops/arguments.h"
 #include "ops/creation.h"
 #include "ops/windows.h"
 
@@ -124,8 +125,7 @@ Tensors checked_fields(const Call& call, const Dims& result) {
   }
   call.check_shape(Templates, "templates", {given[0], weight[2], weight[3]});
   call.check_shape(Assignment, "an assignment", {result[2], result[3]});
-  call.check(call.reals[0] >= 0 && call.reals[0] <= 1, "the rate of dynamic fields must be from 0 to 1, got ",
-             call.reals[0]);
+  check_field_rate(call.op->name, call.reals[0]);
   return {indices(Templates), call.has(Assignment) ? indices(Assignment) : draw_key(result[0])};
 }
 
@@ -164,7 +164,7 @@ Index window_count(const Call& call, int axis, Index extent, Index stride, Index
   const Index padded = call.dims(0)[axis] + total_padding;
   call.check(padded >= extent, "the input is too small: a window spans ", extent, axis == 2 ? " rows" : " columns",
              ", but shape ", call.dims(0), " has ", padded, " with its padding");
-  return (padded - extent) / stride + 1;
+  return windows_along(padded, extent, stride);
 }
 
 SlidingShape convolution_shape(const Dims& x, const Dims& weight, const Dims& y, const Dims& ints) {

@@ -2,6 +2,7 @@
 
 #include "ops/creation.h"
 
+#include "ops/arguments.h"
 #include "ops/op.h"
 
 namespace hubel {
@@ -38,10 +39,8 @@ constexpr Op rand_op{
 constexpr Op randn_op{
     .name = "randn", .arity = {.inputs = 0, .ints = any_count}, .expand = expand_random<Noise::Normal>};
 
-void check_probability(double p) { require(p >= 0 && p <= 1, "dropout", "p must be from 0 to 1, got ", p); }
-
 Tensors expand_dropout(const Call& call) {
-  check_probability(call.reals[0]);
+  check_share("dropout", "p", call.reals[0]);
   return {call.inputs[0] * noise(Noise::Keep, call.dims(0), call.reals[0])};
 }
 constexpr Op dropout_op{.name = "dropout", .arity = {.reals = 1}, .expand = expand_dropout};
@@ -61,7 +60,7 @@ Tensor rand(const Shape& shape) { return run(rand_op, {}, shape); }
 Tensor randn(const Shape& shape) { return run(randn_op, {}, shape); }
 
 Tensor dropout(const Tensor& x, double p, bool training) {
-  check_probability(p);
+  check_share("dropout", "p", p);
   return training && p > 0 ? run(dropout_op, {x}, {}, {p}) : x;
 }
 

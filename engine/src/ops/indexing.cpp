@@ -79,8 +79,8 @@ Tensor windows(const Tensor& x, Pair window, std::optional<Pair> stride, Pair pa
 }
 
 Pair window_counts(Pair sides, Pair window, Pair stride, Pair padding) {
-  return {(sides.height + 2 * padding.height - window.height) / stride.height + 1,
-          (sides.width + 2 * padding.width - window.width) / stride.width + 1};
+  return {windows_along(sides.height + 2 * padding.height, window.height, stride.height),
+          windows_along(sides.width + 2 * padding.width, window.width, stride.width)};
 }
 
 }  // namespace hubel

@@ -1,21 +1,18 @@
 // Losses. Cross entropy with class indices has kernels of its own; the rest are formulas.
 
+#include "ops/arguments.h"
 #include "ops/op.h"
 
 namespace hubel {
 namespace {
 
-enum Reduction : std::uint8_t { None, Sum, Mean };
-
-Reduction parse_reduction(const char* where, const std::string& name) {
-  require(name == "mean" || name == "sum" || name == "none", where, "reduction must be 'mean', 'sum' or 'none', got '",
-          name, "'");
-  return name == "mean" ? Mean : name == "sum" ? Sum : None;
-}
-
 /// Every loss's first attribute is its reduction.
+bool reduces_by(const Call& call, LossReduction kind) { return call.ints[0] == static_cast<Index>(kind); }
+
 Tensor reduced(const Call& call, const Tensor& losses) {
-  return call.ints[0] == None ? losses : call.ints[0] == Sum ? sum(losses) : mean(losses);
+  return reduces_by(call, LossReduction::None)  ? losses
+         : reduces_by(call, LossReduction::Sum) ? sum(losses)
+                                                : mean(losses);
 }
 
 Dims without_classes(Dims dims) {
@@ -55,7 +52,7 @@ Tensors expand_cross_entropy(const Call& call) {
   const Dims& dims = call.dims(0);
   call.check(dims.size() >= 2 && element_count(dims) > 0,
              "expected logits of shape (N, classes, ...) with no size 0, got ", dims);
-  call.check(call.reals[0] >= 0 && call.reals[0] <= 1, "label_smoothing must be from 0 to 1, got ", call.reals[0]);
+  check_share(call.op->name, "label_smoothing", call.reals[0]);
   call.check_shape(2, "class weights", {dims[1]});
   if (call.dims(1) == dims && call.inputs[1].dtype() == DType::Float32 && dims[1] > 1)
     return {loss_from_probabilities(call)};
@@ -65,7 +62,7 @@ Tensors expand_cross_entropy(const Call& call) {
   const Tensor labels = reshape(call.inputs[1], to_shape(without_classes(dims_of(logits))));
   const Tensors parts = apply_all(class_loss_op, {logits, labels, call.has(2) ? as_float(call.inputs[2]) : Tensor()},
                                   {call.ints[1]}, call.reals);
-  if (call.ints[0] != Mean) return {reduced(call, reshape(parts[0], to_shape(call.dims(1))))};
+  if (!reduces_by(call, LossReduction::Mean)) return {reduced(call, reshape(parts[0], to_shape(call.dims(1))))};
   const Tensor divisor = sum(parts[1]);
   return {sum(parts[0]) / where(divisor, divisor, 1)};
 }

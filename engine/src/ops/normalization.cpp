@@ -1,6 +1,7 @@
 // Batch normalisation, as sums per channel and formulas per element. A plan folds both kinds
 // into the kernels before and after it.
 
+#include "ops/arguments.h"
 #include "ops/op.h"
 
 namespace hubel {
@@ -68,7 +69,7 @@ void check_batch_norm(const Call& call, bool training) {
              "expected both running_mean and running_var");
   call.check(!training || values_per_channel(dims) > 1, "training needs more than one value per channel, got shape ",
              dims, "; use a larger batch, or call eval()");
-  call.check(call.reals[0] >= 0 && call.reals[0] <= 1, "momentum must be from 0 to 1, got ", call.reals[0]);
+  check_share(call.op->name, "momentum", call.reals[0]);
   call.check(call.reals[1] >= 0, "eps cannot be negative, got ", call.reals[1]);
 }
 

@@ -1,7 +1,6 @@
 // The perceptron layer of Fuhl and Kasneci: small perceptrons slide over each channel.
 
-#include <cmath>
-
+#include "ops/arguments.h"
 #include "ops/windows.h"
 
 namespace hubel {
@@ -9,16 +8,13 @@ namespace {
 
 enum : std::uint8_t { Stride = 0, Pad = 2, IntCount = 4 };
 
-Index units_per_side(Index units) { return std::llround(std::sqrt(static_cast<double>(units))); }
-
 Types forward_shape(const Call& call) {
   const Dims& weight = call.dims(1);
   call.check_ints(Stride, 2, "stride", 1);
   call.check_ints(Pad, 2, "padding", 0);
   call.check(weight.size() == 3 && element_count(weight) > 0, "expected a weight of shape (units, kh, kw), got ",
              weight);
-  const Index side = units_per_side(weight[0]);
-  call.check(side * side == weight[0], "the number of units must be a square, got ", weight[0]);
+  const Index side = units_per_side("perceptron", weight[0]);
   call.check_images(0);
   call.check_shape(2, "a bias", {weight[0]});
   Dims dims = call.dims(0);
@@ -82,7 +78,7 @@ Tensors expand_unshared(const Call& call) {
   Call shared = call;
   shared.inputs = {call.inputs[0], placeholder({call.inputs[1].dtype(), Dims(dims.end() - 3, dims.end())}), {}};
   Dims result = forward_shape(shared)[0].dims;
-  const Index side = units_per_side(dims.end()[-3]);
+  const Index side = units_per_side("perceptron", dims.end()[-3]);
   result = {result[0], result[1], result[2] / side, result[3] / side};
   const Dims owners(result.begin() + (dims.size() == 5 ? 2 : 1), result.end() - (dims.size() == 4 ? 2 : 0));
   call.check(std::equal(owners.begin(), owners.end(), dims.begin()), "has perceptrons for ",
@@ -105,8 +101,13 @@ OpList perceptron_ops() { return {&perceptron_op, &unshared_op}; }
 
 SlidingShape perceptron_shape(const Dims& x, const Dims& weight, const Dims& y, const Dims& ints) {
   const auto along = [&](int axis) {
-    return SlidingAxis{x[2 + axis],      y[2 + axis], weight[1 + axis],         ints[Stride + axis],
-                       ints[Pad + axis], 1,           units_per_side(weight[0])};
+    return SlidingAxis{x[2 + axis],
+                       y[2 + axis],
+                       weight[1 + axis],
+                       ints[Stride + axis],
+                       ints[Pad + axis],
+                       1,
+                       units_per_side("perceptron", weight[0])};
   };
   return {x[0], x[1], x[1], x[1], along(0), along(1)};
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/arguments.h"
 #include "ops/windows.h"
 
 namespace hubel {
@@ -76,8 +77,7 @@ Tensor interpolate(const Tensor& x, std::optional<Pair> size, const std::vector<
   require(mode == "nearest" || mode == "nearest-exact" || mode == "bilinear", "interpolate",
           "mode must be 'nearest', 'nearest-exact' or 'bilinear', got '", mode, "'");
   require(!align_corners || mode == "bilinear", "interpolate", "align_corners is for the mode 'bilinear'");
-  require(size.has_value() == scale_factor.empty() && scale_factor.size() <= 2, "interpolate",
-          "expected either a size, or one or two scale factors");
+  check_size_or_scales("interpolate", size.has_value(), scale_factor.size());
   const Rule rule = mode == "nearest"    ? Nearest
                     : mode != "bilinear" ? NearestExact
                     : align_corners      ? BilinearCorners

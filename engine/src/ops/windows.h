@@ -23,6 +23,12 @@ struct SlidingShape {
 SlidingShape convolution_shape(const Dims& x, const Dims& weight, const Dims& y, const Dims& ints);
 SlidingShape perceptron_shape(const Dims& x, const Dims& weight, const Dims& y, const Dims& ints);
 
+/// How many windows fit into a length, padding included, that holds at least one.
+template <class Number>
+Number windows_along(Number length, Number extent, Number stride) {
+  return (length - extent) / stride + 1;
+}
+
 /// How many windows fit along axis 2 or 3 of the call's first input. Throws if none does.
 Index window_count(const Call& call, int axis, Index extent, Index stride, Index total_padding);
 

@@ -50,9 +50,10 @@ void check_augment(const Augment& a) {
   require(a.flip || !a.alternate, "Augment", "alternate needs flip");
 }
 
+bool crops(const Augment& a) { return a.scale != unchanged || a.ratio != unchanged; }
+
 bool varies_pixels(const Augment& a) {
-  return a.padding > 0 || a.flip || a.scale != unchanged || a.ratio != unchanged || a.rotation > 0 || a.zoom > 0 ||
-         a.colour > 0;
+  return a.padding > 0 || a.flip || crops(a) || a.rotation > 0 || a.zoom > 0 || a.colour > 0;
 }
 
 Variation plain_variation(Index sample, Index height, Index width) {

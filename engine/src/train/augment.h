@@ -8,6 +8,7 @@ namespace hubel {
 
 /// Throws if a setting is out of range.
 void check_augment(const Augment& augment);
+bool crops(const Augment& augment);
 /// Whether it crops, moves or tints.
 bool varies_pixels(const Augment& augment);
 

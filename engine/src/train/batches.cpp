@@ -88,8 +88,6 @@ Tensor fit_images(const Tensor& all, Selection& chosen, Preprocess steps) {
   return batch;
 }
 
-bool crops(const Augment& augment) { return augment.scale != Augment().scale || augment.ratio != Augment().ratio; }
-
 }  // namespace
 
 Index sample_count(const Dataset& data, Index least) {

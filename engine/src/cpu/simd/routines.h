@@ -110,10 +110,10 @@ struct Tiles {
 /// Winograd's F(tile x tile, kernel x kernel).
 struct WinogradRule {
   int tile, kernel;
-  /// Roughly how many times the rounding error of direct convolution it has.
+  /// Its measured rounding error, roughly in multiples of direct convolution's.
   int error;
 };
-constexpr WinogradRule winograd_rules[] = {{3, 2, 2},  {4, 2, 2}, {5, 2, 4}, {6, 2, 8},  {7, 2, 16}, {2, 3, 2},
+constexpr WinogradRule winograd_rules[] = {{3, 2, 2},  {4, 2, 2}, {5, 2, 4}, {6, 2, 9},  {7, 2, 19}, {2, 3, 2},
                                            {3, 3, 2},  {4, 3, 4}, {5, 3, 8}, {6, 3, 16}, {3, 4, 4},  {4, 4, 8},
                                            {5, 4, 16}, {2, 5, 4}, {3, 5, 8}, {4, 5, 15}, {3, 6, 16}, {2, 7, 19}};
 constexpr int winograd_rule_count = sizeof winograd_rules / sizeof(WinogradRule);
