@@ -38,7 +38,18 @@ TEST_P(Inference, GivesTheEagerResultsForAnyBatchAndThreadCount) {
     EXPECT_LT(relative_error(got[0], expected[0]), tolerance) << batch;
     EXPECT_LT(relative_error(got[1] + 1, expected[1] + 1), tolerance) << batch;
     EXPECT_EQ(got[2].to_vector(), x.to_vector());
+    const Tensors from_memory = model.call(x.to_vector().data(), x.shape());
+    EXPECT_LT(relative_error(from_memory[0], expected[0]), tolerance) << batch;
+    EXPECT_EQ(from_memory[2].to_vector(), x.to_vector());
   }
+}
+
+TEST_P(Inference, ReadsTheCallersMemoryForADenseLayer) {
+  nn::Sequential net(nn::Flatten(), nn::Linear(3 * 31 * 29, 7));
+  const Tensor x = randn({5, 3, 31, 29});
+  const Model model = compile(net, x);
+  EXPECT_LT(relative_error(model(x.to_vector().data(), x.shape()), net(x)), tolerance);
+  EXPECT_NE(message_of([&] { model(x.to_vector().data(), {5, 3 * 31 * 29}); }).find("4 axes"), std::string::npos);
 }
 
 HUBEL_ON_EVERY_BACK_END(Inference);

@@ -93,10 +93,13 @@ def check(function, *arrays, gradients=True):
         assert_close(planned, theirs[index].grad, what=f"planned gradient {index}")
 
 
+def output_of(*command, succeeds=True, **options):
+    """What a program printed: its errors too, if it is to fail."""
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert (result.returncode == 0) == succeeds, result.stdout + result.stderr
+    return result.stdout if succeeds else result.stdout + result.stderr
+
+
 def run_script(source, timeout=120, **options):
     """Runs Python source in a process of its own, and gives what it printed."""
-    result = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(source)], capture_output=True, text=True, timeout=timeout, **options
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout.strip()
+    return output_of(sys.executable, "-c", textwrap.dedent(source), timeout=timeout, **options).strip()

@@ -2,24 +2,18 @@
 
 import json
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from oracle import output_of
 from PIL import Image
 from test_data import write_cifar
 
 import hubel as hb
 
 ROOT = Path(__file__).parents[2]
-
-
-def output_of(*command, cwd=None):
-    result = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def final_accuracy(output):

@@ -1,18 +1,20 @@
 """What only a model's plan does, against PyTorch."""
 
+import ctypes
+import mmap
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import TORCH, Function, assert_close, check, normal
+from strategies import generators, pairs
 
 import hubel as hb
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
-generators = st.integers(0, 2**32).map(np.random.default_rng)
 channels = st.sampled_from([1, 3, 16, 19, 40, 70])
-sides = st.tuples(st.integers(3, 23), st.integers(3, 23))
 
 
 def planned(function, x, *weights):
@@ -38,7 +40,7 @@ ENDINGS = [
     st.integers(1, 9),
     channels,
     channels,
-    sides,
+    pairs(3, 23),
     st.sampled_from([1, 3, 5, 7]),
     st.integers(1, 2),
     st.integers(0, 4),
@@ -112,3 +114,54 @@ def test_dense_weights_take_the_order_of_the_maps(batch, rng):
     x, weight = normal(rng, batch, 5, 6, 7), normal(rng, 9, 210)
     assert "relayout" not in planned(lambda f, x, w: f.linear(f.relu(x).flatten(1), w), x, weight)
     planned(lambda f, x, w: f.linear(flat := x.flatten(1), w) + flat[:, :9] + f.linear(x.flatten(1), w), x, weight)
+
+
+@pytest.mark.parametrize("threads", [2, 3, 7])
+@pytest.mark.parametrize(("batch", "depth", "outputs"), [(1, 5000, 10), (9, 20_011, 70), (300, 2100, 3)])
+def test_threads_share_the_depth_of_a_narrow_dense_layer(batch, depth, outputs, threads, rng):
+    hb.set_num_threads(threads)
+    arrays = normal(rng, batch, depth), normal(rng, outputs, depth), normal(rng, outputs)
+    check(lambda f, *tensors: f.linear(*tensors), *arrays)
+    planned(lambda f, *tensors: f.relu(f.linear(*tensors)), *arrays)
+
+
+@pytest.mark.parametrize(("batch", "threads"), [(3, 2), (5, 2), (7, 3), (11, 7)])
+def test_samples_that_fill_no_slice_are_shared_by_all_threads(batch, threads, rng):
+    def layers(f, x, first, second):
+        return f.conv2d(f.relu(f.conv2d(x, first, padding=1)), second, stride=2)
+
+    hb.set_num_threads(threads)
+    planned(layers, normal(rng, batch, 3, 21, 23), normal(rng, 19, 3, 3, 3), normal(rng, 7, 19, 3, 3))
+
+
+def before_a_guard_page(values):
+    """A copy whose last byte is the last readable one."""
+    size = -(-values.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + size), mmap.PAGESIZE, 0) == 0
+    copy = memory[size - values.nbytes : size].view(np.float32).reshape(values.shape)
+    copy[...] = values
+    return copy
+
+
+READERS = {
+    "itself": lambda f, x: x,
+    "formula": lambda f, x: f.relu(x) + x,
+    "sum": lambda f, x: x.sum(1),
+    "dense": lambda f, x: f.linear(x.flatten(1), f.ones(5, np.prod([int(size) for size in x.shape[1:]]))),
+    "its own square": lambda f, x: x.flatten(1) @ x.flatten(1).transpose(0, 1),
+    "softmax": lambda f, x: f.softmax(x.flatten(1), 1),
+}
+
+
+@pytest.mark.parametrize("name", READERS)
+@pytest.mark.parametrize(
+    "shape", [(1, 7), (5, 3, 9), (1, 1, 5, 7), (3, 2, 5, 7), (4, 3, 21, 23), (2, 4, 5, 5), (2, 19, 1, 1), (2, 19, 3, 7)]
+)
+def test_an_array_is_read_within_its_bounds_and_not_kept(name, shape, rng):
+    values = normal(rng, *shape) + 1
+    model = hb.compile(Function(lambda x: READERS[name](hb, x)), values)
+    x = before_a_guard_page(values)
+    result = model(x)
+    x[...] = 0
+    assert_close(result, READERS[name](TORCH, torch.tensor(values)))

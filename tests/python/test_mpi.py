@@ -2,14 +2,13 @@
 
 import json
 import pickle
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import ranks
-from oracle import assert_close
+from oracle import assert_close, output_of
 from test_own_data import write_classes
 
 import hubel as hb
@@ -17,9 +16,7 @@ import hubel as hb
 
 def mpiexec(count, *arguments, cwd, succeeds=True):
     command = [Path(sys.executable).with_name("mpiexec"), "-n", count, sys.executable, *arguments]
-    result = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True, timeout=120)
-    assert (result.returncode == 0) == succeeds, result.stdout + result.stderr
-    return result.stdout + result.stderr
+    return output_of(*command, cwd=cwd, succeeds=succeeds, timeout=120)
 
 
 def result_of(folder, rank=0):

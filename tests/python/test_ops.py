@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as shapes
 from oracle import assert_close, check, normal
+from strategies import generators
 
 import hubel as hb
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
-generators = st.integers(0, 2**32).map(np.random.default_rng)
 any_shape = shapes.array_shapes(min_dims=1, max_dims=5, max_side=7)
 
 UNARY = {
@@ -235,6 +235,17 @@ def test_extreme_arguments(name):
     x = np.float32([-np.inf, -1e30, -200, -80, -1, 0, 1e-30, 1e-8, 1, 80, 88.5, 200, 1e30, np.inf, np.nan])
     expected = getattr(torch.nn.functional, name, None) or getattr(torch, name)
     np.testing.assert_allclose(getattr(hb, name)(x), expected(torch.tensor(x)), rtol=1e-6, atol=1e-37)
+
+
+@pytest.mark.parametrize("name", ["silu", "gelu"])
+def test_smooth_rectifiers_and_their_gradients_far_from_zero(name):
+    values = [-1e15, -200, -90, -30, -6, -1e-20, 0, 6, 30, 90, 200, 1e15, np.nan]
+    ours, theirs = hb.tensor(values, requires_grad=True), torch.tensor(values, dtype=torch.float64, requires_grad=True)
+    found, expected = getattr(hb, name)(ours), getattr(torch.nn.functional, name)(theirs)
+    found.sum().backward()
+    expected.sum().backward()
+    np.testing.assert_allclose(found.detach(), expected.detach(), rtol=1e-5, atol=1e-30)
+    np.testing.assert_allclose(ours.grad, theirs.grad, rtol=1e-5, atol=1e-30)
 
 
 def test_random_numbers_have_their_distributions():

@@ -5,17 +5,12 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from oracle import assert_close, check, normal
+from strategies import generators, pairs, threads
 
 import hubel as hb
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
-generators = st.integers(0, 2**32).map(np.random.default_rng)
-threads = st.sampled_from([1, 2, 3, 7])
 channels = st.sampled_from([1, 2, 3, 8, 15, 17, 33, 70])
-
-
-def pairs(least, most):
-    return st.tuples(st.integers(least, most), st.integers(least, most))
 
 
 def fits(sides, kernel, padding, dilation=(1, 1)):
@@ -74,16 +69,17 @@ def test_depthwise_convolution(batch, maps, sides, kernel, stride, padding, dila
     channels,
     pairs(1, 25),
     pairs(0, 3),
-    st.sampled_from([3, 3, 3, 5, 6, 7]),
-    st.sampled_from([1, 1, 2, 3]),
+    st.sampled_from([2, 3, 3, 3, 4, 5, 6, 7]),
+    st.sampled_from([(1, 1), (1, 1), (1, 2), (1, 3), (2, 1), (2, 1)]),
     st.sampled_from([1, 1, 2]),
     threads,
     generators,
 )
 def test_both_algorithms_for_square_kernels(
-    algorithm, batch, inputs, maps, sides, padding, side, dilation, groups, count, rng
+    algorithm, batch, inputs, maps, sides, padding, side, steps, groups, count, rng
 ):
-    sides = [size + (side - 3) * dilation for size in sides]
+    stride, dilation = steps
+    sides = [size + max(side - 3, 0) * dilation for size in sides]
     assume(fits(sides, (side, side), padding, (dilation, dilation)))
     hb.set_num_threads(count)
     hb.set_conv_algorithm(algorithm)
@@ -92,6 +88,7 @@ def test_both_algorithms_for_square_kernels(
         (batch, inputs * groups, *sides),
         maps * groups,
         (side, side),
+        stride=stride,
         padding=padding,
         dilation=dilation,
         groups=groups,
@@ -99,9 +96,13 @@ def test_both_algorithms_for_square_kernels(
 
 
 @pytest.mark.cpu
-@pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize(
-    ("tile", "side"), [(2, 3), (3, 3), (4, 3), (5, 3), (6, 3), (2, 5), (3, 5), (4, 5), (3, 6), (2, 7)]
+    ("tile", "side"),
+    [
+        (points - side + 1, side)
+        for side, least in {2: 4, 3: 4, 4: 6, 5: 6, 6: 8, 7: 8}.items()
+        for points in range(least, 9)
+    ],
 )
 def test_each_of_winograds_rules(tile, side, rng):
     hb.set_conv_algorithm("winograd")
@@ -111,6 +112,23 @@ def test_each_of_winograds_rules(tile, side, rng):
     )
     assert f"convolve[winograd {tile}x{tile}]" in str(profile)
     check_convolution(rng, shape, 33, (side, side))
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize(("shape", "maps", "stride"), [((2, 300, 7, 8), 290, 1), ((3, 270, 13, 12), 300, 2)])
+def test_many_weights_for_few_tiles_are_transformed_on_the_way(shape, maps, stride, rng):
+    hb.set_conv_algorithm("winograd")
+    check_convolution(rng, shape, maps, (3, 3), stride=stride, padding=1)
+
+
+@pytest.mark.cpu
+@given(st.integers(1, 3), channels, channels, pairs(2, 14), st.integers(3, 8), st.integers(0, 2), threads, generators)
+def test_transposed_convolution_by_winograds_phases(batch, inputs, maps, sides, side, padding, count, rng):
+    hb.set_num_threads(count)
+    hb.set_conv_algorithm("winograd")
+    arrays = normal(rng, batch, inputs, *sides) + 0.2, normal(rng, inputs, maps, side, side) + 0.2, normal(rng, maps)
+    extra = rng.integers(0, 2, 2).tolist()
+    check(lambda f, *tensors: f.conv_transpose2d(*tensors, 2, padding, extra), *arrays)
 
 
 @pytest.mark.cpu
