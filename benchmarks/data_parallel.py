@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 
 from cases import CASES
-from worker import repeat
+from timing import repeat
 
 import hubel as hb
 

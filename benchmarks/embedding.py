@@ -1,13 +1,12 @@
 """Builds a C++ classifier in each way that CMake offers, and measures a static one's size, build time and start."""
 
 import statistics
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from timing import timed_run
 
 import hubel as hb
 
@@ -22,13 +21,6 @@ WAYS = {
 }
 
 
-def run(*command):
-    """Gives its time in seconds, and its output."""
-    start = time.perf_counter()
-    output = subprocess.check_output(list(map(str, command)), text=True)
-    return time.perf_counter() - start, output
-
-
 def main(home):
     hb.compile(hb.models.net_a(), np.zeros((1, 3, 32, 32))).save(model := home / "net.hubel")
     Image.new("RGB", (32, 32), "teal").save(image := home / "image.ppm")
@@ -38,19 +30,19 @@ def main(home):
         text = (EXAMPLE / "CMakeLists.txt").read_text().replace("find_package(hubel CONFIG REQUIRED)", lines)
         (project / "CMakeLists.txt").write_text(text.replace("main.cpp", f'"{EXAMPLE}/main.cpp"'))
         options = ["-GNinja", "-DHUBEL_CUDA=OFF", f"-DBUILD_SHARED_LIBS={shared}"]
-        run("cmake", "-S", project, "-B", project / "build", *options)
-        run("cmake", "--build", project / "build")
-        assert run(project / "build/classify", model, image)[1].split()[0] == expected
+        timed_run("cmake", "-S", project, "-B", project / "build", *options)
+        timed_run("cmake", "--build", project / "build")
+        assert timed_run(project / "build/classify", model, image)[1].split()[0] == expected
         print(f"{way}: Python's answer", flush=True)
 
-    run("cmake", "--install", home / "0/build", "--prefix", home / "installed")
+    timed_run("cmake", "--install", home / "0/build", "--prefix", home / "installed")
     (home / "installed").rename(home / "moved")
     for number, flags in enumerate(["-s", "-s -static -Wl,--gc-sections"]):
         folder = home / f"static{number}"
         options = ["-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_EXE_LINKER_FLAGS={flags}", "-GNinja"]
-        run("cmake", "-S", EXAMPLE, "-B", folder, f"-DCMAKE_PREFIX_PATH={home / 'moved'}", *options)
-        seconds, _ = run("cmake", "--build", folder)
-        starts = [run(folder / "classify", model, image) for _ in range(11)]
+        timed_run("cmake", "-S", EXAMPLE, "-B", folder, f"-DCMAKE_PREFIX_PATH={home / 'moved'}", *options)
+        seconds, _ = timed_run("cmake", "--build", folder)
+        starts = [timed_run(folder / "classify", model, image) for _ in range(11)]
         assert starts[0][1].split()[0] == expected
         first = statistics.median(start for start, _ in starts)
         print(f"from a moved static install, linked with {flags}: {(folder / 'classify').stat().st_size / 1e6:.2f} MB,")

@@ -6,15 +6,14 @@ The folder has the first 200 training images of each CIFAR-10 class, as JPEG fil
 import argparse
 import os
 import re
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from compare import peer_allocator
 from PIL import Image
+from timing import timed_run
 
 import hubel as hb
 
@@ -28,11 +27,8 @@ def write_folder(folder, cifar):
 
 
 def timed(command, folder, environment):
-    start = time.perf_counter()
-    result = subprocess.run(
-        command, cwd=folder, env=os.environ | environment, stdout=subprocess.PIPE, text=True, check=True
-    )
-    return time.perf_counter() - start, re.search(r"test accuracy (\S+)", result.stdout)[1]
+    taken, output = timed_run(*command, cwd=folder, env=os.environ | environment)
+    return taken, re.search(r"test accuracy (\S+)", output)[1]
 
 
 def main():

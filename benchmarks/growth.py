@@ -3,7 +3,7 @@
 from statistics import median
 
 import numpy as np
-from worker import repeat
+from timing import repeat
 
 import hubel as hb
 

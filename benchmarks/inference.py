@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+from timing import repeat
 
 # The input's shape, and the large batch.
 PAPERS = {
@@ -86,12 +87,7 @@ def serve(side, stem, threads, *shape):
     run = runner(side, stem, np.random.default_rng(0).standard_normal(tuple(map(int, shape)), np.float32), int(threads))
     np.save(f"{stem}-{side}.npy", run())
     for line in sys.stdin:
-        times = []
-        for _ in range(int(line)):
-            start = time.perf_counter()
-            run()
-            times.append(time.perf_counter() - start)
-        print(json.dumps(times), flush=True)
+        print(json.dumps(repeat(run, int(line))), flush=True)
 
 
 def ask(process, count):

@@ -1,8 +1,9 @@
 """Times each pooling, forward plus backward, beside Hubel's own average pooling."""
 
 import sys
-import time
 from statistics import median
+
+from timing import seconds
 
 import hubel as hb
 from hubel.pooling import Site, make_pool
@@ -18,8 +19,6 @@ for shape in SHAPES:
     for _ in range(60):
         for layer, own in zip(layers, times, strict=True):
             x.grad = None
-            start = time.perf_counter()
-            layer(x).backward(seed)
-            own.append(time.perf_counter() - start)
+            own.append(seconds(lambda layer=layer, x=x, seed=seed: layer(x).backward(seed)))
     base, *others = map(median, times)
     print(f"| {shape} | {1000 * base:.2f} | {' | '.join(f'{other / base:.2f}x' for other in others)} |")

@@ -14,7 +14,8 @@ import inference
 import numpy as np
 from compare import peer_allocator
 from drawn_networks import FAMILIES, TINY, draw
-from worker import hubel_steps, repeat, torch_step
+from timing import repeat
+from worker import hubel_steps, torch_step
 
 AVX2 = {
     "HUBEL_INSTRUCTION_SET": "avx2",

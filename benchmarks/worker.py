@@ -7,11 +7,11 @@ per step and its peak memory.
 import json
 import re
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 from cases import CASES
+from timing import repeat, seconds
 
 RATE = 1e-4
 
@@ -88,16 +88,6 @@ def torch_tasks(case, threads, weights, device, side):
     return torch_step(
         getattr(peer_networks, case.network)(**case.options), weights, *case.float_batch(), side, device
     ), {}
-
-
-def seconds(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def repeat(work, count):
-    return [seconds(work) for _ in range(count)]
 
 
 def main(name, side, threads, weights, device):
