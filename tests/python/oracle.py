@@ -93,11 +93,10 @@ def check(function, *arrays, gradients=True):
         assert_close(planned, theirs[index].grad, what=f"planned gradient {index}")
 
 
-def output_of(*command, succeeds=True, **options):
-    """What a program printed: its errors too, if it is to fail."""
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert (result.returncode == 0) == succeeds, result.stdout + result.stderr
-    return result.stdout if succeeds else result.stdout + result.stderr
+def output_of(*command, succeeds=True, stderr=subprocess.PIPE, **options):
+    result = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, stderr=stderr, text=True, **options)
+    assert (result.returncode == 0) == succeeds, f"{result.stdout}{result.stderr or ''}"
+    return result.stdout
 
 
 def run_script(source, timeout=120, **options):

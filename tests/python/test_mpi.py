@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import subprocess
 import sys
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import hubel as hb
 
 def mpiexec(count, *arguments, cwd, succeeds=True):
     command = [Path(sys.executable).with_name("mpiexec"), "-n", count, sys.executable, *arguments]
-    return output_of(*command, cwd=cwd, succeeds=succeeds, timeout=120)
+    return output_of(*command, cwd=cwd, succeeds=succeeds, stderr=subprocess.STDOUT, timeout=120)
 
 
 def result_of(folder, rank=0):
