@@ -206,3 +206,33 @@ def test_a_trained_module_is_freed(rng):
     del net, trainer
     gc.collect()
     assert alive() is None
+
+
+@pytest.mark.parametrize("kind", ["CrossEntropyLoss", "BCEWithLogitsLoss"])
+def test_keywords_are_matched_by_name(kind, rng):
+    x, target = normal(rng, 4, 3), rng.dirichlet(np.ones(3), 4)
+    loss, expected = getattr(nn, kind)(), getattr(torch.nn, kind)()(torch.tensor(x).double(), torch.tensor(target))
+    for call in loss, loss.forward:
+        assert_close(call(target=target, input=x), expected)
+        assert_close(call(x, target=target), expected)
+        for args, keywords in [((), {"labels": target, "logits": x}), ((target,), {"input": x}), ((), {"target": x})]:
+            with pytest.raises(TypeError, match=f"{kind} takes its tensors in order, or as 'input' and 'target'"):
+                call(*args, **keywords)
+
+
+def test_a_replaced_part_gets_keyword_arguments_in_their_places():
+    class Difference(nn.Module):
+        def forward(self, a, b):
+            return a - b
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.part = Difference()
+
+        def forward(self, x):
+            return self.part(b=x, a=3 * x)
+
+    net = hb.compile(Net(), np.ones((1, 1))).to_module()
+    net.set_submodule("part", Difference())
+    assert net(np.ones((1, 1))).item() == 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import reprlib
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -52,12 +53,12 @@ class Module:
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the module's output. Call the module itself, not this method."""
-        outputs = self._core.forward([*args, *kwargs.values()])
+        outputs = self._core.forward(self._in_order(args, kwargs))
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._runs_in_engine:
-            outputs = self._core.call([*args, *kwargs.values()])
+            outputs = self._core.call(self._in_order(args, kwargs))
             return outputs[0] if len(outputs) == 1 else tuple(outputs)
         results = []
         tracing = _core.is_tracing()
@@ -71,11 +72,25 @@ class Module:
 
         if tracing:
             args = _arrays_as_tensors(args)
-            flatten((args, kwargs), inputs)
+            # A part that replaces this one in a model gets the inputs by their places alone.
+            bound = inspect.signature(self.forward).bind(*args, **kwargs) if kwargs else None
+            flatten((bound.args, bound.kwargs) if bound else args, inputs)
         outputs = self._core.run(inputs, body)
         return results[0](iter(outputs)) if tracing else results[0]
 
     # The engine's side
+
+    def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        """The engine takes tensors by their places, which have PyTorch's names."""
+        if not kwargs:
+            return list(args)
+        names = ("input", "target")[len(args) : len(args) + len(kwargs)]
+        if set(names) != set(kwargs):
+            raise TypeError(
+                f"{self._type_name()} takes its tensors in order, or as 'input' and 'target'; "
+                f"got {len(args)} in order and {list(kwargs)}"
+            )
+        return [*args, *(kwargs[name] for name in names)]
 
     def _become(self, kind: str, *arguments: Any) -> None:
         """Make the engine's layer of this kind, and take over its parts."""
