@@ -1,5 +1,6 @@
 """The papers' layers and networks in PyTorch: the peer in the benchmarks, and the oracle in the tests."""
 
+from functools import partial
 from itertools import product
 
 import torch
@@ -125,8 +126,8 @@ class net_d(nn.Module):
 OFFSETS = torch.tensor(sorted(product(range(-2, 3), repeat=2), key=lambda offset: max(map(abs, offset))))
 
 
-def c_layer(x, weight, square_weight=None, bias=None, fields=None, stride=1, padding=0):
-    """`fields` has each neuron's template, in shape (N, Ho, Wo, kh, kw)."""
+def c_layer(x, weight, square_weight=None, bias=None, fields=None, stride=1, padding=0, offsets=OFFSETS):
+    """`fields` has each neuron's template, in shape (N, Ho, Wo, kh, kw). `offsets` must be on its device."""
     if square_weight is not None:
         weight = torch.cat([weight, square_weight], 1)
     if fields is None:
@@ -134,9 +135,10 @@ def c_layer(x, weight, square_weight=None, bias=None, fields=None, stride=1, pad
     batch, height, width, kernel_height, kernel_width = fields.shape
     padded = F.pad(x, (padding + 2,) * 4)
     line = padded.shape[3]
-    rows = stride * torch.arange(height).view(-1, 1, 1, 1) + torch.arange(kernel_height).view(-1, 1) + 2
-    columns = stride * torch.arange(width).view(-1, 1, 1) + torch.arange(kernel_width) + 2
-    places = rows * line + columns + (OFFSETS[:, 0] * line + OFFSETS[:, 1])[fields]
+    count = partial(torch.arange, device=x.device)
+    rows = stride * count(height).view(-1, 1, 1, 1) + count(kernel_height).view(-1, 1) + 2
+    columns = stride * count(width).view(-1, 1, 1) + count(kernel_width) + 2
+    places = rows * line + columns + (offsets[:, 0] * line + offsets[:, 1])[fields]
     places = places.view(batch, height * width, -1).transpose(1, 2).reshape(batch, 1, -1)
     taps = padded.flatten(2).gather(2, places.expand(-1, x.shape[1], -1)).view(batch, -1, height * width)
     sums = weight.flatten(1) @ (taps if square_weight is None else torch.cat([taps, taps * taps], 1))
@@ -153,14 +155,15 @@ class CLayer(nn.Module):
         self.weight, self.square_weight = (nn.Parameter(zeros(maps, inputs, side, side)) for _ in range(2))
         self.bias, self.rate = nn.Parameter(zeros(maps)), rate
         self.register_buffer("templates", zeros(32, side, side, dtype=torch.long) if rate else None)
+        self.register_buffer("offsets", OFFSETS, persistent=False)
 
     def forward(self, x):
         fields = None
         if self.rate and self.training:
             neurons = len(x), *(size - self.weight.shape[2] + 1 for size in x.shape[2:])
-            choice = torch.randint(1, 33, neurons) * (torch.rand(neurons) < self.rate)
+            choice = torch.randint(1, 33, neurons, device=x.device) * (torch.rand(neurons, device=x.device) < self.rate)
             fields = F.pad(self.templates, (0, 0, 0, 0, 1, 0))[choice]
-        return scaled_tanh(c_layer(x, self.weight, self.square_weight, self.bias, fields))
+        return scaled_tanh(c_layer(x, self.weight, self.square_weight, self.bias, fields, offsets=self.offsets))
 
 
 class SLayer(nn.Module):

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import peer_networks
 import pytest
+import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from oracle import assert_close, check, normal
@@ -163,3 +164,18 @@ def test_the_s_layer(rng):
 def test_bad_fields_and_tables_are_named(make, words):
     with pytest.raises(ValueError, match=words):
         make()
+
+
+def test_the_peer_makes_its_tensors_on_the_networks_device():
+    devices = set()
+
+    class Noting(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **kwargs or {})
+            devices.update(part.device.type for part in (result, *args) if isinstance(part, torch.Tensor))
+            return result
+
+    net, x = peer_networks.lenet_norb("dynamic").to("meta"), torch.zeros(2, 2, 96, 96, device="meta")
+    with Noting():
+        net(x)
+    assert devices == {"meta"}
