@@ -13,7 +13,11 @@ if TYPE_CHECKING:
     from hubel._core import Tensor
 
 
-def engine_array(data: Any) -> NDArray[Any]:
+def is_16_bit(array: NDArray[Any]) -> bool:
+    return array.dtype.kind == "u" and array.dtype.itemsize == 2
+
+
+def engine_array(data: Any, keep_16_bits: bool = False) -> NDArray[Any]:
     """Any array or nested list of real numbers, as native float32, int64 or uint8."""
     if hasattr(data, "is_floating_point"):
         # PyTorch's tensors reach NumPy only from the CPU, without gradients, and not as bfloat16.
@@ -25,6 +29,8 @@ def engine_array(data: Any) -> NDArray[Any]:
         raise TypeError(f"expected real numbers, got {array.dtype.name} values in a {type(data).__name__}")
     if np.ma.is_masked(data):
         raise TypeError("expected plain numbers, got an array with masked values; fill them first")
+    if keep_16_bits and is_16_bit(array):
+        return array
     is_integer = array.dtype.kind in "iu"
     return array.astype(np.uint8 if array.dtype == np.uint8 else np.int64 if is_integer else np.float32, order="C")
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from hubel import _core
 from hubel.data.lazy import Lazy
+from hubel.data.objects import Rows
 from hubel.data.samples import Array, Samples, is_image, numbered_classes
 from hubel.data.workers import ahead
 from hubel.model import Model
@@ -62,19 +63,13 @@ def class_names(model: Model) -> list[str]:
     return model.classes or numbered_classes(max((*model.outputs[0].shape, 1)[1], 2))
 
 
-def _labels_for(model: Model, data: Samples) -> Array | None:
-    """For each of the data's labels, the model's. Labels follow names where both have some."""
-    if is_segmenter(model) or not data.classes:
-        return None
+def labelled_for(model: Model, data: Samples) -> Lazy:
+    """The data with the model's labels. Labels follow names where both have some."""
+    lazy = data if isinstance(data, Lazy) else Rows(data)
     names = class_names(model)
-    is_counted = list(data.classes) == numbered_classes(len(data.classes))
-    is_counted &= not set(model.classes) & set(data.classes)
-    places, unknown = data._places_in(names)
-    if unknown and (is_counted or (not model.classes and len(names) == len(data.classes))):
-        return None
-    if unknown:
-        raise ValueError(f"the data has the class '{unknown[0]}', which is none of the model's {len(names)}")
-    return places
+    if not model.classes and len(names) == len(data.classes) and not set(data.classes) <= set(names):
+        return lazy
+    return lazy.with_classes(names, "the model's")
 
 
 def answers(model: Model, inputs: list[Array]) -> list[tuple[Array, float]]:
@@ -86,12 +81,17 @@ def answers(model: Model, inputs: list[Array]) -> list[tuple[Array, float]]:
         ]
     logits = model(np.stack(inputs))
     logits = _core.cat([_core.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
-    return [(np.asarray(shares.argmax(0)), float(shares.max())) for shares in _core.softmax(logits, 1).numpy()]
+    shares = _core.softmax(logits, 1).numpy()
+    if is_segmenter(model):
+        from hubel.images import resize_mask
+
+        return [(resize_mask(each.argmax(0), x.shape[-2:]), 0) for each, x in zip(shares, inputs, strict=True)]
+    return [(np.asarray(each.argmax()), float(each.max())) for each in shares]
 
 
-def _groups(data: Samples) -> Iterator[list[tuple[Array, Array]]]:
+def _groups(data: Samples, workers: int) -> Iterator[list[tuple[Array, Array]]]:
     group, size = [], 0
-    samples = ahead(data.original, range(len(data)), data.workers if isinstance(data, Lazy) else 0)
+    samples = ahead(data.original, range(len(data)), workers)
     for sample in counted(samples, len(data), "evaluating"):
         group.append(sample)
         if (size := size + sample[0].nbytes) > _BYTES_AT_ONCE or len(group) == 128:
@@ -103,17 +103,16 @@ def _groups(data: Samples) -> Iterator[list[tuple[Array, Array]]]:
 
 def assess(model: Model, data: Samples) -> Assessment:
     """Measures what `model.predict` gives. Masks count at their images' own size."""
-    names, segments, new_labels = class_names(model), is_segmenter(model), _labels_for(model, data)
-    if segments and isinstance(data, Lazy) and data.labels is None:
-        data = data.with_classes(names)
+    names, segments = class_names(model), is_segmenter(model)
+    workers = data.workers if isinstance(data, Lazy) else 0
+    data = labelled_for(model, data)
     scores, index = _core.Scores(), 0
     mistakes: list[Mistake] = []
-    for group in _groups(data):
-        for (_, target), (found, share) in zip(group, answers(model, [x for x, _ in group]), strict=True):
-            if target.shape != found.shape:
-                kinds = "masks" if segments else "one class for each image", "masks" if target.ndim else "classes"
-                raise ValueError(f"the model gives {kinds[0]}, but the data has {kinds[1]} of shape {target.shape}")
-            label = target if new_labels is None else np.asarray(new_labels[target])
+    for group in _groups(data, workers):
+        for (_, label), (found, share) in zip(group, answers(model, [x for x, _ in group]), strict=True):
+            if label.shape != found.shape:
+                kinds = "masks" if segments else "one class for each image", "masks" if label.ndim else "classes"
+                raise ValueError(f"the model gives {kinds[0]}, but the data has {kinds[1]} of shape {label.shape}")
             counted_labels = label[label != data.void]
             if (strange := counted_labels[(counted_labels < 0) | (counted_labels >= len(names))]).size:
                 raise ValueError(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from hubel import _core, mpi
 from hubel._core import Augment, Epoch, Evaluation, Preprocess, Profile, Progress, Tensor
+from hubel.data.dataset import Dataset
 from hubel.data.lazy import Lazy
 from hubel.data.sources import Folder
 from hubel.data.streams import engine_data, length_of, prepared
@@ -105,6 +106,7 @@ class Trainer:
         self._world = mpi.world() if distributed else None
         # Later data gets the size and the labels of what was last trained on.
         self._trained_on: Lazy | None = None
+        self._classes: Sequence[str] = ()
         self._core = _core.Trainer(
             network._core,
             optimizer._core,
@@ -193,8 +195,10 @@ class Trainer:
         with ExitStack() as stack:
             interrupts = stack.enter_context(_deferred_ctrl_c()) if self._world else []
             stack.enter_context(self._together())
+            classes = train.classes if isinstance(train, Dataset) else ()
             train = prepared(train, self._preprocess)
             self._trained_on = train.subset(slice(0)) if isinstance(train, Lazy) else None
+            self._classes = train.classes if isinstance(train, Lazy) else classes
             samples = engine_data(train, stack)
             held_out = None if validation is None else self._held_out(validation, stack)
             if not self._network.training:
@@ -228,7 +232,7 @@ class Trainer:
             return self._core.fit(samples, held_out, options, checkpoint or "", at_start, after_step, after_epoch)
 
     def _held_out(self, data: Any, stack: ExitStack) -> _core.Data:
-        return engine_data(prepared(data, self._preprocess, self._trained_on), stack)
+        return engine_data(prepared(data, self._preprocess, self._trained_on, self._classes), stack)
 
     def evaluate(self, data: Any, batch_size: int = 100) -> Evaluation:
         """Measure loss and accuracy in evaluation mode. This changes nothing."""

@@ -1,9 +1,13 @@
 """A user's own folders, tables and arrays."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from test_data import palette_mask, save
+from torch.utils.data import DataLoader
 
 import hubel as hb
 from hubel.assessment import assess
@@ -242,8 +246,7 @@ def test_all_parts_read_their_values_alike(tmp_path):
     assert (parts.train[0][0].max(), parts.test[0][0].max()) == (200, 1)
 
 
-@pytest.mark.parametrize("layout", ["{part}/{kind}", "{kind}/{part}", "{part}-apart/{kind}"])
-@pytest.mark.parametrize(
+two_valued_masks = pytest.mark.parametrize(
     ("train", "val", "expected"),
     [
         ([0, 1, 2], [0, 255, 255], [0, 1, 2, 0, 255, 255]),
@@ -253,6 +256,10 @@ def test_all_parts_read_their_values_alike(tmp_path):
         ([0, 0, 255], [255, 255, 255], [0, 0, 1, 1, 1, 1]),
     ],
 )
+
+
+@pytest.mark.parametrize("layout", ["{part}/{kind}", "{kind}/{part}", "{part}-apart/{kind}"])
+@two_valued_masks
 def test_255_is_void_or_a_class_in_all_parts_alike(tmp_path, layout, train, val, expected):
     for part, labels in (("train", train), ("val", val)):
         save(np.zeros((1, 3), np.uint8), tmp_path / layout.format(part=part, kind="images") / "a.png")
@@ -270,3 +277,197 @@ def test_a_wrapped_object_with_class_names_gets_its_labels():
 
     data = hb.data.Indexed(Named((np.zeros((4, 4), np.uint8), index % 2) for index in range(10)))
     assert hb.data.open_data(data).test.labels.tolist() in ([0, 1], [1, 0])
+
+
+class Numbered(torch.utils.data.Dataset):
+    """Each image's pixels are its number."""
+
+    classes = ("even", "odd")
+
+    def __len__(self):
+        return 10
+
+    def __getitem__(self, index):
+        return np.full((3, 4, 4), index, np.uint8), index % 2
+
+
+def numbers_in(part):
+    return [int(x.max()) for x, _ in part]
+
+
+def test_pytorchs_subsets_stay_apart_and_keep_their_class_names():
+    train, test = torch.utils.data.random_split(Numbered(), [7, 3])
+    for source in (train, test), (DataLoader(train, 4, shuffle=True, drop_last=True), DataLoader(test, 2)):
+        parts = hb.data.open_data(source)
+        assert (numbers_in(parts.train), numbers_in(parts.test)) == (train.indices, test.indices)
+        assert parts.train.classes == parts.test.classes == ["even", "odd"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sampler": torch.utils.data.SubsetRandomSampler([7, 2, 5]), "batch_size": 2, "drop_last": True},
+        {"sampler": [7, 2, 5], "batch_size": None},
+        {"sampler": torch.utils.data.WeightedRandomSampler([0, 0, 1, 0, 0, 9, 0, 1, 0, 0], 2)},
+        {"batch_sampler": [[7, 2], [5]]},
+    ],
+    ids=["random", "unbatched", "weighted", "batches"],
+)
+@pytest.mark.parametrize("as_arrays", [False, True])
+def test_a_loader_gives_what_its_sampler_takes(options, as_arrays):
+    data = hb.data.Indexed(Numbered()).load() if as_arrays else Numbered()
+    test = hb.data.open_data((data, DataLoader(data, **options))).test
+    assert (numbers_in(test), test.labels.tolist()) == ([2, 5, 7], [0, 1, 1])
+
+
+def test_a_sampler_that_takes_other_samples_each_time_is_refused():
+    class Moving:
+        starts = iter(range(9))
+
+        def __iter__(self):
+            return iter(range(next(self.starts), 10))
+
+    with pytest.raises(ValueError, match="Moving takes other samples in each pass"):
+        hb.data.open_data(DataLoader(Numbered(), sampler=Moving()))
+
+
+def mask_arrays(labels):
+    return np.zeros((1, 1, 1, len(labels)), np.uint8), np.uint8([[labels]])
+
+
+MASK_SOURCES = {
+    "arrays": mask_arrays,
+    "dataset": lambda labels: hb.data.Dataset(*mask_arrays(labels)),
+    "samples": lambda labels: list(zip(*mask_arrays(labels), strict=True)),
+    "batches": lambda labels: iter([mask_arrays(labels)]),
+}
+
+
+@pytest.mark.parametrize("kinds", [*zip(MASK_SOURCES, MASK_SOURCES, strict=True), ("samples", "arrays")], ids=str)
+@two_valued_masks
+def test_255_is_void_or_a_class_in_all_python_objects_alike(kinds, train, val, expected):
+    parts = hb.data.open_data((MASK_SOURCES[kinds[0]](train), MASK_SOURCES[kinds[1]](val)))
+    assert [label for part in (parts.train, parts.test) for label in part[0][1][0]] == expected
+    assert parts.train.classes == parts.test.classes == [str(label) for label in sorted({*expected} - {255})]
+    assert parts.train.void == parts.test.void == 255
+
+
+@pytest.mark.parametrize("classes", [(), ("a", "b")])
+def test_a_stated_void_label_stays_void(classes):
+    for void, train, test in (255, [0, 255], [0, 1]), (-1, [0, -1], [1, -1]):
+        given = (hb.data.Dataset(mask_arrays([0, 0])[0], np.array([[y]]), classes, void=void) for y in (train, test))
+        parts = hb.data.open_data(tuple(given))
+        assert (parts.train[0][1].tolist(), parts.train.void, len(parts.train.classes)) == ([train], void, 2)
+
+
+def flat_images(value, dtype):
+    return np.full((2, 4, 4), value, dtype), np.arange(2)
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "dtype", "expected"),
+    [(51400, 200, "<u2", (200, 1)), (51400, 200, ">u2", (200, 1)), (200, 1, "f4", (200, 1)), (0.5, 2, "f4", (0.5, 2))],
+)
+def test_tuples_of_arrays_share_their_pixel_depth(train, test, dtype, expected):
+    parts = hb.data.open_data((flat_images(train, dtype), flat_images(test, dtype)))
+    assert (parts.train[0][0].max(), parts.test[0][0].max()) == expected
+    assert parts.train[0][0].dtype == parts.test[0][0].dtype
+
+
+def test_pixels_of_doubtful_depth_are_refused(tmp_path):
+    np.savez(tmp_path / "a.npz", **dict(zip("xy", flat_images(200, np.uint16), strict=True)))
+    with pytest.raises(ValueError, match="16-bit pixels are all below 256"):
+        hb.data.open_data(tmp_path / "a.npz")
+    with pytest.raises(ValueError, match="train part has 8-bit images, but the test part has float32"):
+        hb.data.open_data((flat_images(200, np.uint8), flat_images(0.5, np.float32)))
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 4), (4, 4, 3), (3, 5, 3), (5, 6)], ids=str)
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_samples_are_read_as_whole_arrays_are(shape, dtype, rng):
+    x, y = rng.integers(0, np.iinfo(dtype).max, (4, *shape), dtype), np.arange(4) % 2
+    parts = hb.data.open_data(((x, y), list(zip(x, y, strict=True))))
+    assert_same_data(parts.test, parts.train)
+
+
+@pytest.mark.parametrize("classes", [(), ("a", "b")])
+def test_groups_stay_whole_in_every_split(classes):
+    numbers = np.arange(40, dtype=np.uint8)
+    data = hb.data.Dataset(numbers.reshape(-1, 1, 1, 1), numbers % 2, classes, groups=numbers // 8)
+    parts = hb.data.open_data(data)
+    rest, held_out = parts.train.resized((2, 2), 3).split(0.25)
+    assert [len({number // 8 for number in numbers_in(part)}) for part in (rest, held_out, parts.test)] == [3, 1, 1]
+    assert rest.load().groups.tolist() == [number // 8 for number in numbers_in(rest)]
+
+
+@pytest.mark.parametrize(
+    ("text", "classes"),
+    [
+        *(
+            (f"{heading}\nfloor\nbox", ["floor", "box"])
+            for heading in ("name", "class_name", "Label", "Class Name", "classes", "category", "names")
+        ),
+        ("floor\nlabel", ["floor", "label"]),
+        ("label,red,green,blue\nfloor,0,0,0\nbox,1,1,1", ["floor", "box"]),
+        ("surface,R,G,B\nfloor,0,0,0\nbox,1,1,1", ["floor", "box"]),
+        ("name,0,0,0\nbox,1,1,1", ["name", "box"]),
+    ],
+)
+def test_a_heading_is_no_class(text, classes, tmp_path):
+    data = write_masks(tmp_path, [0, 1], text)
+    assert (data.classes, data[0][1].tolist()) == (classes, [[0, 1]])
+
+
+def write_masks(folder, labels, table):
+    """One image, whose pixels are red, green and blue in turn."""
+    save(255 * np.eye(3, dtype=np.uint8)[None, np.arange(len(labels)) % 3], folder / "images/a.png")
+    save(np.uint8([labels]), folder / "masks/a.png")
+    if table:
+        (folder / "classes.csv").write_text(table)
+    return hb.data.ImageFolder(folder)
+
+
+def test_mask_classes_are_matched_by_name(tmp_path):
+    train = write_masks(tmp_path / "train", [0, 1, 2, 255], "red\ngreen\nblue")
+    val = write_masks(tmp_path / "val", [2, 0, 1, 255], "green\nblue\nred")
+    for source in tmp_path, (train, val):
+        assert_same_data(hb.data.open_data(source).test, train)
+    model = hb.compile(hb.nn.Identity(), np.zeros((1, 3, 2, 2)), classes=train.classes)
+    for data in val, val.load(), write_masks(tmp_path / "unnamed", [0, 1, 2, 255], ""):
+        assert hb.report.write(tmp_path / "report.html", model, data).mean_iou == 1
+        assert "predicted: 100.0% right" in (tmp_path / "report.html").read_text()
+    assert [assess(model.with_settings(classes=names), train).accuracy for names in ([], "012")] == [1, 1]
+    with pytest.raises(ValueError, match="the class 'green', which is none of the model's 3"):
+        assess(model.with_settings(classes=["red", "lime", "blue"]), val)
+
+
+def test_black_and_white_masks_are_matched_by_name(tmp_path):
+    model = hb.compile(hb.nn.Identity(), np.zeros((1, 3, 2, 2)), classes=["red", "green", "blue"])
+    found = assess(model, write_masks(tmp_path, [255, 0], "green\nred"))
+    assert [result.correct for result in found.classes] == [1, 1, 0]
+
+
+def colour_classifier(names):
+    return hb.compile(hb.nn.Flatten(), np.zeros((1, 3, 1, 1)), classes=names)
+
+
+@pytest.mark.parametrize("void", [-1, 255])
+def test_void_labels_are_not_renamed(void):
+    pixels = 255 * np.eye(3, dtype=np.uint8).reshape(3, 3, 1, 1)
+    data = hb.data.Dataset(pixels, np.array([1, 0, void]), ["green", "red"], void=void)
+    model = colour_classifier(["red", "green", "blue"])
+    assert assess(model, data).confusion.tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 0]]
+    with pytest.raises(ValueError, match=f"'sample 2' has the label {void}"):
+        assess(model, replace(data, void=None))
+    with pytest.raises(ValueError, match="the label 2, but names 2 classes"):
+        assess(model, replace(data, targets=np.array([1, 0, 2])))
+    with pytest.raises(ValueError, match="'red' would get the label 0, which the data has for void"):
+        assess(model, hb.data.Dataset(pixels, np.array([2, 1, 0]), ["none", "green", "red"], void=0))
+
+
+def test_floats_are_measured_as_images_are():
+    pixels = 255 * np.eye(3, dtype=np.uint8).reshape(3, 3, 1, 1).repeat(4, 2).repeat(4, 3)
+    masks = np.arange(3).repeat(16).reshape(3, 4, 4)
+    for window, targets in (4, np.arange(3)), (2, masks):
+        model = hb.compile(hb.nn.AvgPool2d(window), np.zeros((1, 3, 4, 4)))
+        assert [assess(model, hb.data.Dataset(x, targets)).accuracy for x in (pixels, pixels / 255)] == [1, 1]

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -175,3 +176,16 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
             (folder / f"{index}.jpg").hardlink_to(tmp_path / "one.jpg")
         peaks.append(int(subprocess.check_output([sys.executable, "-c", script, tmp_path / str(count)])))
     assert peaks[1] < 1.2 * peaks[0]
+
+
+@pytest.mark.parametrize("train_kind", [lambda data: data, hb.data.Indexed], ids=["arrays", "indexed"])
+@pytest.mark.parametrize("validation_kind", [lambda data: data, hb.data.Indexed], ids=["arrays", "indexed"])
+def test_any_validation_set_follows_the_training_sets_class_names(train_kind, validation_kind):
+    data = replace(bright_halves(), classes=["upper", "lower"])
+    turned = replace(data, targets=1 - data.targets, classes=["lower", "upper"])
+    for validation in turned, replace(data, classes=["0", "1"]), replace(data, classes=()):
+        assert_same_run(trained(train_kind(data), validation_kind(validation)), trained(data, data))
+    with pytest.raises(ValueError, match="the class 'left', which is none of the training data's 2"):
+        trained(train_kind(data), validation_kind(replace(data, classes=["upper", "left"])))
+    with pytest.raises(ValueError, match=r"targets of shape \(2,\) are no labels"):
+        trained(train_kind(data), validation_kind(replace(turned, targets=np.eye(2)[turned.targets])))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hubel.data.lazy import Lazy
+from hubel.data.lazy import PLAIN_VOID, Lazy
 from hubel.data.samples import VOID, Array, Size, numbered_classes
 from hubel.data.workers import in_chunks
 
@@ -61,8 +61,6 @@ class ImageFiles(Lazy):
         self._images, self._colours, self.classes = images, colours, list(classes)
         self._masks = targets if isinstance(targets, Paths) else None
         self._labels = None if isinstance(targets, Paths) else targets
-        # The values in the whole set's masks, as far as they decide whether 255 is a class.
-        self._mask_values: frozenset[int] = frozenset()
 
         def shapes_of(numbers: Array) -> Array:
             return np.array([read_shape(images[number]) for number in numbers], np.int32)
@@ -79,17 +77,13 @@ class ImageFiles(Lazy):
         counts = sum(in_chunks(count, len(masks), self.workers, "reading masks"), np.zeros(256))
         return frozenset(np.flatnonzero(counts).tolist())
 
-    @property
-    def _is_binary(self) -> bool:
-        return self._mask_values == {0, VOID} and not self._colours and len(self.classes) in (0, 2)
-
     def _survey_masks(self, masks: Paths, other_masks: Iterable[Paths]) -> None:
         values = own = self._values_in(masks)
         for others in other_masks:
             if VOID not in own or not values <= {0, VOID}:
                 break
             values |= self._values_in(others)
-        self._mask_values = values
+        self._mask_values = PLAIN_VOID if self._colours else values
         top = 1 if self._is_binary else max(own - {VOID}, default=0)
         if self.classes and top >= len(self.classes):
             culprit = next(number for number in range(len(masks)) if top in self._mask(masks, number))
@@ -100,8 +94,7 @@ class ImageFiles(Lazy):
         from hubel.images import decode_mask
 
         with open(masks[number], "rb") as file:
-            mask = decode_mask(file, masks[number], self._colours)
-        return mask // VOID if self._is_binary else mask
+            return decode_mask(file, masks[number], self._colours)
 
     def _read(self, number: int) -> tuple[Array, Array]:
         from hubel.images import read_image, require_same_size
@@ -110,13 +103,6 @@ class ImageFiles(Lazy):
         if self._masks is None:
             return image, np.asarray(np.asarray(self._labels)[number])
         return image, require_same_size(self._mask(self._masks, number), image, self._masks[number])
-
-    def read_like(self, *others: Lazy) -> ImageFiles:
-        found = (other._mask_values for other in others if isinstance(other, ImageFiles))
-        return self._changed(_mask_values=self._mask_values.union(*found))
-
-    def _fitting(self) -> str:
-        return f"{super()._fitting()} {self._is_binary}"
 
     def _has_masks(self) -> bool:
         return self._masks is not None

@@ -12,6 +12,7 @@ import numpy as np
 
 from hubel.data.dataset import Dataset
 from hubel.data.files import ImageFiles, Paths
+from hubel.data.lazy import alike
 from hubel.data.parts import PART_NAMES, Parts
 from hubel.data.samples import Size
 from hubel.data.tables import IMAGE_SUFFIXES, read_class_table
@@ -164,9 +165,7 @@ class ImageFolder(ImageFiles):
 
 def folder_parts(root: str | os.PathLike[str], stream: bool | None = None) -> dict[str, ImageFiles]:
     paths = _labelled_parts(Path(root).expanduser())
-    parts: dict[str, ImageFiles] = {part: ImageFolder(path, stream=stream) for part, path in paths.items()}
-    most = max((part.classes for part in parts.values()), key=len)
-    return {name: part.with_classes(most) for name, part in parts.items()}
+    return alike({part: ImageFolder(path, stream=stream) for part, path in paths.items()})
 
 
 def load_folder(root: str | os.PathLike[str], size: Size | None = None) -> tuple[Dataset, Dataset]:

@@ -5,18 +5,21 @@ from __future__ import annotations
 import math
 import zlib
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from hubel._core import Preprocess
 from hubel.data.dataset import Dataset
-from hubel.data.samples import MOST_BYTES_IN_MEMORY, Array, Samples, Selection, Size, is_image
+from hubel.data.matching import TRAINING_DATA, places_in, relabelled
+from hubel.data.samples import MOST_BYTES_IN_MEMORY, VOID, Array, Samples, Selection, Size, classes_of, is_image
 from hubel.data.workers import default_workers, in_chunks
 
 Same = TypeVar("Same", bound="Lazy")
 _DEFAULT_AREA = 224 * 224
+# In place of the values in masks whose source says what is void.
+PLAIN_VOID = frozenset({0, 1, VOID})
 
 
 def within_area(size: Size, area: int) -> Size:
@@ -31,17 +34,18 @@ class Lazy(Samples):
     `stream` says whether a trainer reads it batch by batch. By default it does past 1 GiB.
     """
 
-    groups = None
     # Whether a sample is the same each time it is read.
     _is_fixed = True
 
     def __init__(self, count: int, size: int | Size | None, channels: int | None, stream: bool | None) -> None:
-        self.classes, self.void, self.stream = (), None, stream
+        self.classes, self.groups, self.void, self.stream = (), None, None, stream
         self.workers = default_workers()
         self._numbers = np.arange(count)
         self._labels: Array | None = None
         # For each of the source's labels, the one to give instead.
         self._new_labels: Array | None = None
+        # The values in the whole set's masks, as far as they decide whether 255 is a class.
+        self._mask_values: frozenset[int] = frozenset()
         self._steps = None if size is None else Preprocess(size=size)
         self._channels = channels
         # What `_survey` finds.
@@ -74,14 +78,28 @@ class Lazy(Samples):
 
     @property
     def labels(self) -> Array | None:
-        return None if self._labels is None else self._relabelled(self._labels[self._numbers])
+        return None if self._labels is None else relabelled(self._labels[self._numbers], self._new_labels, self.void)
 
-    def _relabelled(self, labels: Array) -> Array:
-        if self._new_labels is None:
-            return labels
-        # Others, such as those that a loss ignores, stay.
-        names_a_class = (labels >= 0) & (labels < len(self._new_labels))
-        return np.where(names_a_class, self._new_labels[np.where(names_a_class, labels, 0).astype(int)], labels)
+    @property
+    def _is_binary(self) -> bool:
+        """Whether the masks are black and white, so that 255 is the second class and not void."""
+        count = len(self.classes if self._new_labels is None else self._new_labels)
+        return self._mask_values == {0, VOID} and count in (0, 2)
+
+    def _with_mask_values(self: Same, values: Array) -> Same:
+        """The same samples, with the void label and, unless they are named, the classes that these values show."""
+        if self.void is not None:
+            known = self._changed(_mask_values=PLAIN_VOID)
+        else:
+            has_void = values.min() >= 0 and max(values.max(), len(self.classes)) <= VOID
+            known = self._changed(_mask_values=frozenset(values.tolist()), void=VOID if has_void else None)
+        return known._changed(
+            classes=self.classes or classes_of(np.arange(2) if known._is_binary else values, known.void)
+        )
+
+    def with_labels(self: Same) -> Same:
+        """The same samples, with their labels and classes known, even if that takes reading every target."""
+        return self
 
     @property
     def size(self) -> Size:
@@ -99,7 +117,8 @@ class Lazy(Samples):
         return bool(self._steps and self._steps.shorter_side)
 
     def subset(self: Same, samples: Selection) -> Same:
-        return self._changed(_numbers=self._numbers[samples], _cache={})
+        groups = None if self.groups is None else self.groups[samples]
+        return self._changed(_numbers=self._numbers[samples], groups=groups, _cache={})
 
     def resized(self: Same, size: Size | None, channels: int | None = None) -> Same:
         """The same samples in another size; with None, in the size that suits a trainer."""
@@ -124,7 +143,9 @@ class Lazy(Samples):
 
     def original(self, index: int) -> tuple[Array, Array]:
         x, target = self._read(int(self._numbers[index]))
-        return x, self._relabelled(target)
+        if self._is_binary:
+            target = np.where(target == VOID, np.uint8(1), target)
+        return x, relabelled(target, self._new_labels, self.void)
 
     def name_of(self, index: int) -> str:
         return f"sample {self._numbers[index]}"
@@ -155,7 +176,7 @@ class Lazy(Samples):
         return inputs.transpose(0, 3, 1, 2) if is_image(inputs[0]) else inputs, targets
 
     def _fitting(self) -> str:
-        return f"{self._steps or Preprocess(size=self.size)} {self.channels}"
+        return f"{self._steps or Preprocess(size=self.size)} {self.channels} {self._is_binary}"
 
     def streams(self) -> bool:
         if self.stream is not None or not self._is_fixed:
@@ -174,9 +195,9 @@ class Lazy(Samples):
 
             for _ in in_chunks(fill, len(self), self.workers, "reading"):
                 pass
-            self._cache[key] = Dataset(inputs, targets, self.classes, void=self.void)
+            self._cache[key] = Dataset(inputs, targets)
         loaded: Dataset = self._cache[key]
-        return loaded
+        return Dataset(loaded.inputs, loaded.targets, self.classes, self.groups, self.void)
 
     def identity(self) -> str:
         """Words that differ for other data. This reads every sample, and so raises if one is broken."""
@@ -194,20 +215,26 @@ class Lazy(Samples):
             return Samples.standardise(self.subset(slice(None, None, -(-len(self) // 500))))
         return self.load().standardise()
 
-    def with_classes(self: Same, classes: Sequence[str]) -> Same:
+    def with_classes(self: Same, classes: Sequence[str], owner: str = TRAINING_DATA) -> Same:
         """The same samples, labelled by their class names' places in `classes`."""
-        if list(classes[: len(self.classes)]) == list(self.classes) or self._has_masks():
-            return self._changed(classes=max(self.classes, list(classes), key=len))
-        new, unknown = self._places_in(classes)
-        if unknown:
-            raise ValueError(f"the data has the class '{unknown[0]}', which the training data lacks")
+        if (new := places_in(self, classes, owner)) is None:
+            return self._changed(classes=max(list(classes), self.classes, key=len))
         mapping = new if self._new_labels is None else new[self._new_labels]
         return self._changed(classes=list(classes), _new_labels=mapping, _cache={})
 
     def read_like(self: Same, *others: Lazy) -> Same:
-        """The same samples, with ambiguous labels taken as the data set's other parts show them to be meant."""
-        return self
+        """The same samples, with 255 in a mask taken as the data set's other parts show it to be meant."""
+        values = self._mask_values.union(*(other._mask_values for other in others))
+        is_class = self.void == VOID and max(values, default=0) > VOID
+        return self._changed(_mask_values=values, void=None if is_class else self.void)
 
     def __repr__(self) -> str:
         classes = f", {len(self.classes)} classes" if len(self.classes) else ""
         return f"{type(self).__name__}({len(self)} samples{classes})"
+
+
+def alike(parts: Mapping[str, Same]) -> dict[str, Same]:
+    """A data set's parts, all with the longest list of classes and one meaning for each label."""
+    # Of equally long lists, the training part's sets the order.
+    longest = parts[max(parts, key=lambda name: (len(parts[name].classes), name == "train"))].classes
+    return {name: part.read_like(*parts.values()).with_classes(longest) for name, part in parts.items()}

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from hubel._arrays import engine_array
+from hubel._arrays import engine_array, is_16_bit
 from hubel.data.dataset import Dataset
 from hubel.data.lazy import Lazy
-from hubel.data.samples import Array, Size, classes_of, is_image
+from hubel.data.samples import Array, Samples, Size, classes_of, has_channels_first, is_image
 
 _PROBES = 32
 
@@ -31,6 +31,17 @@ def as_pair(item: Any) -> tuple[Any, Any]:
     return item[0], item[1]
 
 
+def _class_names(source: Any) -> list[str]:
+    # PyTorch's Subset leaves them with the whole set.
+    while not hasattr(source, "classes") and hasattr(source, "indices") and hasattr(source, "dataset"):
+        source = source.dataset
+    return [str(name) for name in getattr(source, "classes", ())]
+
+
+def _values_in(masks: Iterable[Array]) -> Array:
+    return np.unique(np.concatenate([np.unique(mask) for mask in masks]))
+
+
 class Indexed(Lazy):
     """Any object with `__len__` and `__getitem__` that gives (input, target) pairs, such as PyTorch's data sets.
 
@@ -45,7 +56,7 @@ class Indexed(Lazy):
     ) -> None:
         super().__init__(len(source), size, channels, None)
         self._source, self.workers = source, workers
-        self.classes = [str(name) for name in getattr(source, "classes", ())]
+        self.classes = _class_names(source)
         probes = [self._read(number) for number in range(0, len(self), -(-len(self) // _PROBES) or 1)]
         if shapes := [x.shape for x, _ in probes if is_image(x)]:
             self._survey(np.array(shapes))
@@ -60,8 +71,9 @@ class Indexed(Lazy):
         x, target = as_pair(self._source[number])
         if isinstance(x, str | os.PathLike | Image.Image):
             (x,) = images.as_arrays(x, 0)
-        elif (x := engine_array(x)).dtype == np.uint8 and x.ndim in (2, 3):
-            (x,) = images.as_arrays(x, len(x) if x.ndim == 3 and x.shape[0] < x.shape[2] else x.shape[-1])
+        elif ((x := engine_array(x, keep_16_bits=True)).dtype == np.uint8 or is_16_bit(x)) and x.ndim in (2, 3):
+            x = x[..., None] if x.ndim == 2 else x.transpose(1, 2, 0) if has_channels_first(x.shape) else x
+            x = np.ascontiguousarray(images.from_16_bits(x) if is_16_bit(x) else x)
         return x, images.mask_labels(target) if isinstance(target, Image.Image) else engine_array(target)
 
     def identity(self) -> str:
@@ -69,26 +81,37 @@ class Indexed(Lazy):
         return f"{len(self)} samples of a {type(self._source).__name__}, with label checksum {checksum}"
 
     def with_labels(self) -> Indexed:
-        """Reads every target, to learn the labels and, unless the source names them, the classes."""
         from hubel.progress import counted
 
-        targets = (self._read(number)[1] for number in range(len(self._source)))
+        if self._labels is not None or self._mask_values:
+            return self
+        count = len(self._source)
+        targets = counted((self._read(number)[1] for number in range(count)), count, "reading")
         if self._has_masks():
-            found = np.unique(np.concatenate([np.unique(t) for t in counted(targets, len(self._source), "reading")]))
-            names, void = classes_of(found, masks=True)
-            return self._changed(classes=self.classes or names, void=void)
-        labels = np.array(list(counted(targets, len(self._source), "reading")))
-        return self._changed(classes=self.classes or classes_of(labels)[0], _labels=labels.reshape(-1))
+            return self._with_mask_values(_values_in(targets))
+        labels = np.array(list(targets))
+        return self._changed(classes=self.classes or classes_of(labels), _labels=labels.reshape(-1))
 
 
 class Rows(Lazy):
     """A data set of arrays that may be mapped from files, and so is never copied whole unless it is small."""
 
-    def __init__(self, data: Dataset, stream: bool | None = None) -> None:
+    def __init__(self, data: Samples, stream: bool | None = None) -> None:
         super().__init__(len(data), None, None, stream)
-        self._data, self._labels, self.classes, self.void = data, data.labels, data.classes, data.void
+        self._data, self._labels = data, data.labels
+        self.classes, self.groups, self.void = data.classes, data.groups, data.void
         if len(data) and is_image(first := data.original(0)[0]):
             self._survey(np.array([first.shape]))
 
     def _read(self, number: int) -> tuple[Array, Array]:
         return self._data.original(number)
+
+    def name_of(self, index: int) -> str:
+        return self._data.name_of(int(self._numbers[index]))
+
+    def with_labels(self) -> Rows:
+        if self._labels is not None:
+            return self._changed(classes=self.classes or classes_of(self._labels, self.void))
+        if self._mask_values or not isinstance(self._data, Dataset) or self._data.targets.ndim != 3:
+            return self
+        return self._with_mask_values(_values_in(self._data.targets))

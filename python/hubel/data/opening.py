@@ -12,35 +12,57 @@ from hubel._arrays import engine_array
 from hubel.data.arrays import array_parts, dataset_parts
 from hubel.data.dataset import Dataset
 from hubel.data.folders import folder_parts
-from hubel.data.lazy import Lazy
+from hubel.data.lazy import Lazy, alike
 from hubel.data.objects import Indexed, Rows, as_pair
 from hubel.data.parts import Parts
+from hubel.data.samples import Array, Samples
 from hubel.data.streams import has_samples, is_array_pair
 from hubel.data.tables import table_parts
 
 
-def _from_object(data: Any, stream: bool | None) -> Lazy:
+def _taken_by(loader: Any) -> Array:
+    """The indices of the samples that one of PyTorch's loaders can give, in order."""
+    sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+    if type(sampler).__name__ == "BatchSampler":
+        sampler = sampler.sampler
+    # These two may leave out other samples in each pass.
+    if type(sampler).__name__ == "RandomSampler":
+        return np.arange(len(sampler.data_source))
+    if type(sampler).__name__ == "WeightedRandomSampler":
+        return np.flatnonzero(engine_array(sampler.weights))
+    first, second = (np.unique([index for item in sampler for index in np.ravel(item)]) for _ in range(2))
+    if not np.array_equal(first, second):
+        kind = type(sampler).__name__
+        raise ValueError(f"the loader's {kind} takes other samples in each pass; give its data set or a Subset of it")
+    return first.astype(np.int64)
+
+
+def _samples_of(data: Any) -> Samples:
     # A loader's own batches could not be split or resumed.
-    data = data.dataset if has_samples(getattr(data, "dataset", None)) else data
-    if isinstance(data, Lazy):
-        return data.with_labels() if isinstance(data, Indexed) else data
-    if isinstance(data, Dataset) and data.classes:
-        return Rows(data, stream)
-    if not isinstance(data, Dataset) and not is_array_pair(data) and has_samples(data):
-        return Indexed(data).with_labels()
-    batches = [(data.inputs, data.targets)] if isinstance(data, Dataset) else [data] if is_array_pair(data) else data
-    x, y = (np.concatenate([*map(engine_array, column)]) for column in zip(*map(as_pair, batches), strict=True))
-    return dataset_parts({"train": (x, y)}, "the data", stream)["train"]
+    if hasattr(data, "batch_sampler") and has_samples(getattr(data, "dataset", None)):
+        whole, taken = _samples_of(data.dataset), _taken_by(data)
+        return whole if len(taken) == len(whole) else whole.subset(taken)
+    if isinstance(data, Lazy | Dataset):
+        return data
+    if not is_array_pair(data) and has_samples(data):
+        return Indexed(data)
+    inputs, targets = zip(*map(as_pair, [data] if is_array_pair(data) else data), strict=True)
+    pixels = [engine_array(x, keep_16_bits=True) for x in inputs]
+    return Dataset(np.concatenate(pixels), np.concatenate([*map(engine_array, targets)]))
 
 
-def find_parts(source: Any, stream: bool | None = None) -> dict[str, Lazy]:
-    """The parts that the source itself has. If it has just one, that is "train"."""
-    if not isinstance(source, str | os.PathLike):
-        several = isinstance(source, tuple) and len(source) in (2, 3) and not is_array_pair(source)
-        names = ("train", "validation", "test") if several and len(source) == 3 else ("train", "test")
-        parts = {name: _from_object(data, stream) for name, data in zip(names, source if several else [source])}  # noqa: B905
-        longest = max((part.classes for part in parts.values()), key=len)
-        return {name: part.read_like(*parts.values()).with_classes(longest) for name, part in parts.items()}
+def _object_parts(source: Any, stream: bool | None) -> dict[str, Lazy]:
+    several = isinstance(source, tuple) and len(source) in (2, 3) and not is_array_pair(source)
+    names = ("train", "validation", "test") if several and len(source) == 3 else ("train", "test")
+    given = dict(zip(names, map(_samples_of, source if several else [source]), strict=False))
+    bare = {name: data for name, data in given.items() if isinstance(data, Dataset) and not data.classes}
+    given |= dataset_parts(bare, "the data", stream) if bare else {}
+    return alike(
+        {name: (data if isinstance(data, Lazy) else Rows(data, stream)).with_labels() for name, data in given.items()}
+    )
+
+
+def _file_parts(source: str | os.PathLike[str], stream: bool | None) -> dict[str, Lazy]:
     path = Path(source).expanduser()
     if not path.exists():
         raise FileNotFoundError(f"there is no file or folder '{path}'")
@@ -51,6 +73,19 @@ def find_parts(source: Any, stream: bool | None = None) -> dict[str, Lazy]:
     if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise ValueError(f"'{path}' is neither a folder, a CSV table nor an .npz file")
     return dict(table_parts(path, stream=stream))
+
+
+def find_parts(source: Any, stream: bool | None = None) -> dict[str, Lazy]:
+    """The parts that the source itself has. If it has just one, that is "train"."""
+    parts = _file_parts(source, stream) if isinstance(source, str | os.PathLike) else _object_parts(source, stream)
+    types = {name: part.original(0)[0].dtype for name, part in parts.items() if len(part)}
+    images, others = ([name for name in types if (types[name] == np.uint8) == wanted] for wanted in (True, False))
+    if images and others:
+        raise ValueError(
+            f"the {images[0]} part has 8-bit images, but the {others[0]} part has {types[others[0]]} values, "
+            "which would not be preprocessed alike; give all parts one type"
+        )
+    return parts
 
 
 def open_data(source: Any, stream: bool | None = None) -> Parts[Lazy]:

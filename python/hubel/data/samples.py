@@ -30,12 +30,21 @@ def numbered_classes(count: int) -> list[str]:
     return [str(label) for label in range(count)]
 
 
-def classes_of(labels: Array, masks: bool = False) -> tuple[list[str], int | None]:
-    """Names for the classes that these labels count, and the label of void pixels."""
-    void = VOID if masks and labels.max() <= VOID else None
+def are_numbered(classes: Sequence[str]) -> bool:
+    return list(classes) == numbered_classes(len(classes))
+
+
+def classes_of(labels: Array, void: int | None = None) -> list[str]:
+    """Names for the classes that these labels count."""
+    labels = labels[labels != void]
     if (wrong := labels[(labels < 0) | (labels >= _MOST_CLASSES) | (labels != np.floor(labels))]).size:
         raise ValueError(f"labels must be whole numbers from 0 to {_MOST_CLASSES - 1:,}, got {wrong[0]}")
-    return numbered_classes(int(labels[labels != void].max(initial=0)) + 1), void
+    return numbered_classes(int(labels.max(initial=0)) + 1)
+
+
+def has_channels_first(shape: Sequence[int]) -> bool:
+    """Whether an image in a data set is (C, H, W) and not (H, W, C). Its channels are the shorter end."""
+    return shape[0] <= shape[2]
 
 
 class Samples(ABC):
@@ -75,13 +84,6 @@ class Samples(ABC):
     def name_of(self, index: int) -> str:
         """Its file's path, or else words for it."""
         return f"sample {index}"
-
-    def _places_in(self, names: Sequence[str]) -> tuple[Array, list[str]]:
-        """Each class's place among the names, and the classes in use that have none."""
-        places = {name: place for place, name in enumerate(names)}
-        used = range(len(self.classes)) if self.labels is None else np.unique(self.labels)
-        unknown = [self.classes[label] for label in used if self.classes[label] not in places]
-        return np.array([places.get(name, 0) for name in self.classes]), unknown
 
     def sample(self: Same, count: int, seed: int = 0) -> Same:
         """At most `count` samples, drawn at random."""

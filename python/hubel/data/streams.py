@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Generator, Iterable, Iterator, Sized
+from collections.abc import Generator, Iterable, Iterator, Sequence, Sized
 from contextlib import ExitStack
 from typing import Any
 
@@ -13,6 +13,7 @@ from hubel import _core
 from hubel._core import Preprocess, Tensor
 from hubel.data.dataset import Dataset
 from hubel.data.lazy import Lazy
+from hubel.data.matching import places_in, relabelled
 from hubel.data.objects import Indexed, Rows, as_pair
 from hubel.data.samples import MOST_BYTES_IN_MEMORY, Array
 from hubel.data.workers import ahead
@@ -117,13 +118,16 @@ def length_of(source: Any) -> int | None:
         return None
 
 
-def prepared(data: Any, steps: Preprocess, like: Lazy | None = None) -> Any:
-    """A pair of arrays, a `Lazy` that is fitted to the steps and like the training data, or an iterable of batches."""
+def prepared(data: Any, steps: Preprocess, like: Lazy | None = None, classes: Sequence[str] = ()) -> Any:
+    """A pair of arrays, a `Lazy` that is fitted to the steps, or an iterable of batches.
+
+    Held-out data is read `like` the training data, and its labels follow the names in `classes`.
+    """
     if is_array_pair(data) and isinstance(data[0], np.memmap):
         data = Dataset(data[0], np.asanyarray(data[1]))
     if isinstance(data, Dataset):
         if not isinstance(data.inputs, np.memmap) or data.inputs.nbytes <= MOST_BYTES_IN_MEMORY:
-            return data.inputs, data.targets
+            return data.inputs, relabelled(data.targets, places_in(data, classes), data.void)
         data = Rows(data)
     if is_array_pair(data):
         return data
@@ -136,8 +140,8 @@ def prepared(data: Any, steps: Preprocess, like: Lazy | None = None) -> Any:
     if not len(data):
         raise ValueError("the data set has no samples")
     lazy = data if isinstance(data, Lazy) else Indexed(data)
-    if like is not None and like.classes and lazy.classes:
-        lazy = lazy.with_classes(like.classes)
+    if len(classes) and len(lazy.classes):
+        lazy = lazy.with_classes(classes)
     return (lazy if like is None else lazy.read_like(like)).fitted_to(steps, like)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from hubel.data.files import ImageFiles, Paths
 from hubel.data.parts import PART_NAMES
-from hubel.data.samples import VOID, Size
+from hubel.data.samples import VOID
 
 if TYPE_CHECKING:
     from hubel.images import Colours
@@ -102,9 +102,7 @@ def _sorted_classes(path: Path, names: set[str]) -> list[str]:
     return sorted(sorted(names), key=int) if all(re.fullmatch(r"-?\d{1,18}", name) for name in names) else sorted(names)
 
 
-def table_parts(
-    table: str | os.PathLike[str], size: int | Size | None = None, stream: bool | None = None
-) -> dict[str, ImageFiles]:
+def table_parts(table: str | os.PathLike[str], stream: bool | None = None) -> dict[str, ImageFiles]:
     """The images that a CSV file lists, by the parts that its column `split` names, or else all as "train"."""
     path = Path(table).expanduser()
     rows = _read_rows(path)
@@ -135,18 +133,27 @@ def table_parts(
     targets, parts = zip(*map(entries.__getitem__, images), strict=True)
     if has_masks:
         names, colours = read_class_table(named) if (named := path.with_name("classes.csv")).is_file() else ([], None)
-        whole = ImageFiles(Paths(path.parent, images), Paths(path.parent, targets), names, colours, size, stream=stream)
+        whole = ImageFiles(Paths(path.parent, images), Paths(path.parent, targets), names, colours, stream=stream)
     else:
         places = {name: place for place, name in enumerate(_sorted_classes(path, set(targets)))}
         labels = np.array([places[name] for name in targets])
-        whole = ImageFiles(Paths(path.parent, images), labels, list(places), size=size, stream=stream)
+        whole = ImageFiles(Paths(path.parent, images), labels, list(places), stream=stream)
     return {part: whole.subset(np.array(parts) == part) for part in sorted(set(parts))}
+
+
+def _heads_classes(cells: list[str]) -> bool:
+    """Whether the first row of a table of classes holds headings."""
+    first, *levels = (re.sub(r"[\s_-]", "", cell.lower()) for cell in cells)
+    if any(level.isdigit() for level in levels):
+        return False
+    is_heading = re.fullmatch(r"(class|label|category)?names?|class(es)?|(class)?labels?|categor(y|ies)", first)
+    return bool(is_heading) or [level[:1] for level in levels] == ["r", "g", "b"]
 
 
 def read_class_table(path: Path) -> tuple[list[str], Colours | None]:
     """The classes of masks from rows of `name`, or of `name, red, green, blue`, where "void" does not count."""
     rows = _read_rows(path)
-    rows = rows[1:] if {"name", "class"} & {cell.lower() for cell in rows[0][1]} else rows
+    rows = rows[1:] if _heads_classes(rows[0][1]) else rows
     if all(len(cells) == 1 for _, cells in rows):
         return [cells[0] for _, cells in rows], None
     names: list[str] = []

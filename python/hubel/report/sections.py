@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from PIL import Image
 
-from hubel.assessment import Assessment, answers
+from hubel.assessment import Assessment, answers, labelled_for
 from hubel.data.samples import Array, Samples, is_image
 from hubel.images import colour_of
 from hubel.model import Model
@@ -97,7 +97,7 @@ def mistakes(data: Samples, found: Assessment) -> Markup:
 
 
 def masks(model: Model, data: Samples, found: Assessment) -> Markup:
-    count = len(found.classes)
+    count, data = len(found.classes), labelled_for(model, data)
     palette = np.array([*map(colour_of, range(count)), (255, 255, 255)], np.uint8)
     worst = [mistake.index for mistake in found.mistakes[: _MOST_MASKS // 2]]
     others = np.linspace(0, len(data) - 1, _MOST_MASKS - len(worst)).astype(int).tolist()
