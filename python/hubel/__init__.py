@@ -117,7 +117,7 @@ from hubel._core import (
 from hubel._core import version as _version
 from hubel.autograd import enable_grad, no_grad
 from hubel.model import Model, compile, load
-from hubel.pooling import replace_pooling
+from hubel.pooling_layers import replace_pooling
 from hubel.trainer import Trainer
 
 if TYPE_CHECKING:

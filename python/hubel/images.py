@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from hubel._arrays import is_16_bit
+
 Pixels = NDArray[np.uint8]
 # The label of each (red, green, blue).
 Colours = Mapping[tuple[int, ...], int]
@@ -55,9 +57,14 @@ def resize_mask(mask: NDArray[Any], size: tuple[int, int]) -> NDArray[Any]:
     return np.asarray(image.resize(size[::-1], Image.Resampling.NEAREST), mask.dtype)
 
 
-def colour_of(label: int) -> tuple[int, ...]:
+def _colour_of(label: int) -> tuple[int, ...]:
     # Steps of the golden ratio keep neighbouring labels' hues apart.
     return tuple(round(255 * v) for v in colorsys.hsv_to_rgb(label * 0.618 % 1, 0.7, 0.9 - label // 5 % 3 * 0.25))
+
+
+def palette(classes: int) -> Pixels:
+    """Each class's (red, green, blue), and then white for void."""
+    return np.array([*map(_colour_of, range(classes)), (255, 255, 255)], np.uint8)
 
 
 def mask_image(labels: NDArray[Any]) -> Image.Image:
@@ -65,7 +72,7 @@ def mask_image(labels: NDArray[Any]) -> Image.Image:
     if labels.max() > 255:
         return Image.fromarray(labels.astype(np.uint16))
     image = Image.fromarray(labels.astype(np.uint8))
-    image.putpalette([level for label in range(256) for level in colour_of(label)])
+    image.putpalette(palette(256)[:256].tobytes())
     return image
 
 
@@ -131,7 +138,7 @@ def _split_array(array: NDArray[Any], channels: int) -> Iterator[Pixels]:
         raise TypeError(f"expected 8-bit or 16-bit pixels, got {array.dtype.name}; call the model itself on floats")
     if array.ndim not in (2, 3, 4):
         raise ValueError(f"expected an image or a batch of images, got shape {array.shape}")
-    pixels = array if array.dtype.itemsize == 1 else from_16_bits(array)
+    pixels = from_16_bits(array) if is_16_bit(array) else array
     counts = (1, 2, 3, 4, channels)
     if pixels.ndim == 2:
         yield pixels[..., None]

@@ -13,7 +13,7 @@ from typing import Any
 from hubel import _core
 from hubel._core import Epoch
 
-_TABLE, _EVENTS = "metrics.csv", "events.out.tfevents.hubel"
+METRICS, _EVENTS = "metrics.csv", "events.out.tfevents.hubel"
 
 
 def metrics_of(epoch: Epoch) -> dict[str, float]:
@@ -34,7 +34,7 @@ class MetricsLog:
     def __init__(self, folder: str | os.PathLike[str], history: Sequence[Epoch]) -> None:
         self._folder = Path(folder)
         self._folder.mkdir(parents=True, exist_ok=True)
-        if not history and (self._folder / _TABLE).exists():
+        if not history and (self._folder / METRICS).exists():
             self._keep_earlier_run()
         self._rows: list[dict[str, float]] = []
         self._events: Any = None
@@ -49,7 +49,7 @@ class MetricsLog:
     def _keep_earlier_run(self) -> None:
         aside = next(path for n in itertools.count(1) if not (path := self._folder / f"earlier-{n}").exists())
         aside.mkdir()
-        for name in (_TABLE, _EVENTS):
+        for name in (METRICS, _EVENTS):
             if (self._folder / name).exists():
                 (self._folder / name).rename(aside / name)
 
@@ -67,7 +67,7 @@ class MetricsLog:
                 self._write_event(step=epoch.number, summary={"value": values})
         names = list(dict.fromkeys(name for row in self._rows for name in row))
         lines = [names, *([f"{row[name]:.7g}" if name in row else "" for name in names] for row in self._rows)]
-        _core.write_file(self._folder / _TABLE, "".join(",".join(line) + "\n" for line in lines).encode())
+        _core.write_file(self._folder / METRICS, "".join(",".join(line) + "\n" for line in lines).encode())
 
     def close(self) -> None:
         if self._events:

@@ -11,6 +11,7 @@ from hubel._core import Port, Prediction, Preprocess, Profile
 from hubel.nn._tracing import compiling
 from hubel.nn.containers import Indexed
 from hubel.nn.module import Module
+from hubel.text import full_type_name
 
 if TYPE_CHECKING:
     from hubel._core import TensorLike
@@ -139,7 +140,7 @@ def compile(
     The batch, height and width stay open. `preprocess` is what `predict` applies; the default is pixel / 255.
     """
     if not isinstance(module, Module):
-        raise TypeError(f"expected a hubel.nn.Module, got {type(module).__module__}.{type(module).__name__}")
+        raise TypeError(f"expected a hubel.nn.Module, got {full_type_name(module)}")
     inputs = example if isinstance(example, tuple) else (example,)
     names = [] if classes is None else [str(name) for name in classes]
     token = compiling.set(True)

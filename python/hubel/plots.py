@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 try:
     from matplotlib.figure import Figure
@@ -14,15 +14,21 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("plots need Matplotlib: pip install matplotlib", name=error.name) from error
 
-from hubel import nn
+from hubel import _core, nn
 from hubel.assessment import class_names
 from hubel.experiments import Comparison
-from hubel.images import as_arrays, colour_of
+from hubel.images import as_arrays, palette
 from hubel.model import Model
-from hubel.pooling import learned_windows
+from hubel.pooling_layers import learned_windows
 
-# A template's index names the centre, then the inner ring, then the outer one, each in reading order.
-_OFFSETS = np.array(sorted(np.ndindex(5, 5), key=lambda at: max(abs(at[0] - 2), abs(at[1] - 2)))) - 2
+
+def _offsets() -> NDArray[Any]:
+    """The (down, right) step of each index in a template: what one tap reads at the centre of 5 x 5 numbered pixels."""
+    numbers = np.arange(25)
+    images = np.tile(numbers.reshape(5, 5), (25, 1, 1, 1)).astype(np.float32)
+    fields = numbers.repeat(25).reshape(25, 5, 5, 1, 1)
+    read = _core.c_layer(images, _core.ones(1, 1, 1, 1), fields=fields).numpy()[:, 0, 2, 2]
+    return np.stack([read // 5 - 2, read % 5 - 2], 1).astype(int)
 
 
 def _text(words: str) -> str:
@@ -61,8 +67,8 @@ def templates(layer: nn.Module, count: int = 6) -> Figure:
     figure, axes = _grid(1, len(bank), 2)
     height, width = bank.shape[1:]
     rows, columns = np.mgrid[:height, :width]
-    for ax, template in zip(axes[0], bank, strict=True):
-        down, right = _OFFSETS[template].transpose(2, 0, 1)
+    for ax, steps in zip(axes[0], _offsets()[bank], strict=True):
+        down, right = steps.transpose(2, 0, 1)
         ax.add_patch(Rectangle((-0.5, -0.5), width, height, color="0.92", zorder=0))
         ax.scatter(columns + right, rows + down, s=18, color="tab:red")
         ax.quiver(columns, rows, right, down, angles="xy", scale_units="xy", scale=1, width=0.008, minlength=0)
@@ -77,7 +83,7 @@ def masks(model: Model, images: Any, truths: Sequence[ArrayLike] | None = None) 
     if not predicted or predicted[0] is None:
         raise ValueError("expected a segmenter and at least one image")
     names = class_names(model)
-    colours = np.array([*map(colour_of, range(len(names))), (255, 255, 255)]) / 255
+    colours = palette(len(names)) / 255
     lines: list[Sequence[Any]] = [predicted] if truths is None else [predicted, list(truths)]
     figure, axes = _grid(1 + len(lines), len(pixels), 2.4)
     shown: set[int] = set()

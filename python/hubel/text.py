@@ -1,6 +1,11 @@
-"""Names from users' files, made safe for where they are shown."""
+"""Words for messages, and names from users' files made safe for where they are shown."""
 
 from __future__ import annotations
+
+
+def full_type_name(value: object) -> str:
+    """With its module, since PyTorch's types have the same names as Hubel's."""
+    return f"{type(value).__module__}.{type(value).__name__}"
 
 
 def printable(text: str) -> str:

@@ -20,6 +20,7 @@ from hubel.nn.module import Module
 from hubel.optim.lr_scheduler import LRScheduler
 from hubel.optim.optimizers import Optimizer
 from hubel.progress import TrainingProgress
+from hubel.text import full_type_name
 
 if TYPE_CHECKING:
     from hubel._core import TensorLike
@@ -94,9 +95,7 @@ class Trainer:
     ) -> None:
         for given, kind in ((network, Module), (optimizer, Optimizer)):
             if not isinstance(given, kind):
-                raise TypeError(
-                    f"expected Hubel's {kind.__name__}, got {type(given).__module__}.{type(given).__name__}"
-                )
+                raise TypeError(f"expected Hubel's {kind.__name__}, got {full_type_name(given)}")
         if isinstance(loss, type):
             raise TypeError(f"expected a loss, got its class; write {loss.__name__}()")
         self._network, self._optimizer = network, optimizer
@@ -145,9 +144,7 @@ class Trainer:
         A step that raises, as on a loss that is not finite, changes nothing. It neither reads nor sets `grad`.
         """
         self._notice_changes()
-        if self._world is None:
-            return self._core.step(inputs, targets)
-        with self._world.together():
+        with self._together():
             return self._core.step(inputs, targets)
 
     def fit(

@@ -13,12 +13,13 @@ from test_fit import bright_halves
 
 import hubel as hb
 from hubel import experiments, nn, plots
+from hubel.cli.hardware import use_hardware
 from hubel.cli.networks import network_maker
-from hubel.cli.output import use_hardware
 from hubel.experiments import Comparison, Recipe, Run
 from hubel.experiments.catalogue import load_task
 from hubel.experiments.papers import EXPERIMENTS
 from hubel.experiments.results import t_quantile
+from hubel.settings import with_changes
 
 RECIPE = Recipe(epochs=3, batch_size=16, lr=0.02, augment=hb.Augment(1, flip=True))
 
@@ -162,6 +163,13 @@ def test_train_segments_a_folder(tmp_path):
         tmp_path / "voc/VOCdevkit/VOC2012/JPEGImages/p1.jpg"
     )
     assert prediction.mask.shape == (42, 50)
+
+
+def test_a_changed_copy_keeps_every_other_setting():
+    augment = hb.Augment(1, True, (0.5, 1), (0.8, 1.25), 2, 0.1, 0.2, True, 3, 0.4, True)
+    assert repr(with_changes(augment, padding=5)) == repr(augment).replace("padding=1", "padding=5")
+    for steps in hb.Preprocess(0.5, 0.25, (4, 6), 7, "bicubic"), hb.Preprocess(per_image=True):
+        assert repr(with_changes(steps)) == repr(steps)
 
 
 def test_plots_show_what_the_layers_hold(tmp_path, rng):

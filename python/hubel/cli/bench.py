@@ -10,7 +10,7 @@ import numpy as np
 from typer import Option
 
 from hubel.cli import options
-from hubel.cli.output import Device, Threads, use_hardware
+from hubel.cli.hardware import Device, Threads, use_hardware
 from hubel.cli.sources import Source, open_model
 from hubel.text import printable
 

@@ -11,6 +11,7 @@ import hubel as hb
 from hubel.cli import options
 from hubel.cli.sources import Source, open_model
 from hubel.data.tables import read_text
+from hubel.settings import with_changes
 from hubel.text import printable
 
 
@@ -39,13 +40,12 @@ def convert(
         raise ValueError(f"'{target}' exists; pass --force to replace it")
     model = open_model(source)
     old = model.preprocess
-    steps = hb.Preprocess(
-        _numbers("--mean", mean, old.mean),
-        _numbers("--std", std, old.std),
-        options.parse_size(size) or old.size,
-        old.shorter_side if shorter_side is None else shorter_side,
-        old.interpolation,
-        old.per_image,
+    steps = with_changes(
+        old,
+        mean=_numbers("--mean", mean, old.mean),
+        std=_numbers("--std", std, old.std),
+        size=options.parse_size(size) or old.size,
+        shorter_side=old.shorter_side if shorter_side is None else shorter_side,
     )
     model = model.with_settings(steps, model.classes if classes is None else _read_names(classes))
     if kind == ".safetensors":

@@ -13,7 +13,8 @@ from typer import Option
 import hubel as hb
 from hubel.assessment import Assessment, assess
 from hubel.cli import options
-from hubel.cli.output import Device, Threads, check_writable, use_hardware
+from hubel.cli.hardware import Device, Threads, use_hardware
+from hubel.cli.output import check_writable
 from hubel.cli.predict import Format
 from hubel.cli.sources import Source, open_model
 from hubel.experiments.catalogue import load_test_data

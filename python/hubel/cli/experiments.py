@@ -19,8 +19,9 @@ from typer import Argument, Option
 import hubel as hb
 from hubel import experiments
 from hubel.cli import options
+from hubel.cli.hardware import Device, Threads, use_hardware
 from hubel.cli.networks import network_maker, short_name
-from hubel.cli.output import Device, Threads, save_new, use_hardware
+from hubel.cli.output import save_new
 from hubel.experiments import Recipe
 from hubel.experiments.catalogue import Task, load_task
 from hubel.experiments.comparison import Variants

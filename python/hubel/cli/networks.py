@@ -24,6 +24,8 @@ from hubel.data.samples import Size, numbered_classes
 from hubel.experiments import Recipe
 from hubel.experiments.catalogue import FINE_TUNING, Task, for_own_data
 from hubel.models import MODELS
+from hubel.settings import with_changes
+from hubel.text import full_type_name
 from hubel.user_code import function_named
 
 
@@ -67,9 +69,7 @@ def network_maker(task: Task, model: str, recipe: Recipe, **arguments: Any) -> C
 
 def _made(model: str, function: Callable[..., Any], arguments: dict[str, Any]) -> nn.Module:
     if not isinstance(network := function(**arguments), nn.Module):
-        raise ValueError(
-            f"{model} must give a hubel.nn.Module, but gave a {type(network).__module__}.{type(network).__name__}"
-        )
+        raise ValueError(f"{model} must give a hubel.nn.Module, but gave a {full_type_name(network)}")
     return network
 
 
@@ -105,7 +105,7 @@ def _suited(task: Task, steps: hb.Preprocess, channels: int) -> Task:
 
 def with_size(steps: hb.Preprocess, size: tuple[int, ...]) -> hb.Preprocess:
     """The same steps, stretching to this size."""
-    return hb.Preprocess(steps.mean, steps.std, size, 0, steps.interpolation, steps.per_image)
+    return with_changes(steps, size=size, shorter_side=0)
 
 
 def _enlarged(task: Task, trained_on: Size) -> Size:

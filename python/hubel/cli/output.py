@@ -1,4 +1,4 @@
-"""What the commands share: the hardware, and files that overwrite nothing."""
+"""Output files that overwrite nothing."""
 
 from __future__ import annotations
 
@@ -9,24 +9,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 import hubel
-
-Threads = Annotated[int | None, typer.Option(help="Threads to use.", show_default="all usable cores")]
-Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")]
-
-
-def use_hardware(threads: int | None, device: str) -> str:
-    """Gives words for what will compute."""
-    if threads is not None:
-        hubel.set_num_threads(threads)
-    hubel.set_default_device(device)
-    count = hubel.get_num_threads()
-    each = f"{count} thread{'s' * (count > 1)}" if device == "cpu" else hubel.cuda.info().split(",")[0]
-    return each if hubel.mpi.size() == 1 else f"{hubel.mpi.size()} ranks, each with {each}"
 
 
 def numbered(wanted: Path, stem: bool = True) -> Iterator[Path]:

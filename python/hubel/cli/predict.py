@@ -17,7 +17,8 @@ from typer import Argument, Option
 
 import hubel as hb
 from hubel.assessment import is_segmenter
-from hubel.cli.output import Device, Threads, save_new, use_hardware
+from hubel.cli.hardware import Device, Threads, use_hardware
+from hubel.cli.output import save_new
 from hubel.cli.sources import Source, open_model
 from hubel.data.folders import images_in
 from hubel.data.workers import ahead, default_workers

@@ -14,14 +14,14 @@ from typer import Option
 import hubel as hb
 from hubel.cli import networks, options
 from hubel.cli.evaluate import print_totals
-from hubel.cli.output import Device, Threads, check_writable, save_new, use_hardware
+from hubel.cli.hardware import Device, Threads, use_hardware
+from hubel.cli.output import check_writable, save_new
 from hubel.cli.runs import REPORT, run_folder
 from hubel.experiments.catalogue import SETS, Task, load_task
-from hubel.logs import writes_events
+from hubel.logs import METRICS, writes_events
 from hubel.pooling import POOLS, find_pool
+from hubel.settings import with_changes
 from hubel.text import printable
-
-_AUGMENTATION = ("padding", "flip", "scale", "ratio", "rotation", "zoom", "colour", "repeat_edge", "alternate")
 
 
 def _in(panel: str, words: str, *names: str, **settings: Any) -> Any:
@@ -83,9 +83,8 @@ def train(
         # The test set must not choose the weights that it then judges.
         rest, held_out = task.train.split(0.1)
         task = replace(task, train=rest, validation=held_out)
-    usual = {name: getattr(task.recipe.augment, name) for name in _AUGMENTATION} if augment else {}
-    usual |= {} if flip else {"flip": False, "alternate": False}
-    changes = hb.Augment(**usual, cutout=cutout, mixup=mixup)
+    changes = with_changes(task.recipe.augment if augment else hb.Augment(), cutout=cutout, mixup=mixup)
+    changes = changes if flip else with_changes(changes, flip=False, alternate=False)
     recipe = options.adjusted(
         task.recipe, epochs=epochs, batch_size=batch_size, lr=lr, weight_decay=weight_decay, augment=changes
     )
@@ -133,7 +132,7 @@ def train(
         try:
             found = hb.report.write(folder / REPORT, trained, task.test, history, title=what, facts=facts)
             events = "" if writes_events() else "; with tensorboardX installed, also TensorBoard's events"
-            print(printable(f"wrote {folder / REPORT} and metrics.csv{events}"))
+            print(printable(f"wrote {folder / REPORT} and {METRICS}{events}"))
         finally:
             _save(trained, output)
     print_totals(found, "test ")

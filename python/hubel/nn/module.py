@@ -14,6 +14,7 @@ from hubel import _core
 from hubel._core import Module as EngineModule
 from hubel._core import Tensor
 from hubel.nn._tracing import Watch, compiling, flatten, outside_random_state
+from hubel.text import full_type_name
 
 if TYPE_CHECKING:
     from hubel._core import TensorLike
@@ -213,9 +214,7 @@ class Module:
     def add_module(self, name: str, module: Module) -> None:
         """Add a child, or replace one."""
         if not isinstance(module, Module):
-            raise TypeError(
-                f"'{name}' must be a hubel.nn.Module, got {type(module).__module__}.{type(module).__name__}"
-            )
+            raise TypeError(f"'{name}' must be a hubel.nn.Module, got {full_type_name(module)}")
         self._core.add_module(name, module._core)
         self._keep(name, module)
 

@@ -7,12 +7,11 @@ import json
 import onnx
 
 from hubel._core import Preprocess
-
-_SETTINGS = ("mean", "std", "size", "shorter_side", "interpolation", "per_image")
+from hubel.settings import settings_of
 
 
 def write(proto: onnx.ModelProto, preprocess: Preprocess, classes: list[str]) -> None:
-    steps = {name: getattr(preprocess, name) for name in _SETTINGS}
+    steps = settings_of(preprocess)
     onnx.helper.set_model_props(proto, {"hubel.preprocess": json.dumps(steps), "hubel.classes": json.dumps(classes)})
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hubel import _core
 from hubel._core import Tensor
+from hubel.text import full_type_name
 
 if TYPE_CHECKING:
     from hubel._core import TensorLike
@@ -108,9 +109,7 @@ def _tensors_of(group: Mapping[str, Any]) -> list[Tensor]:
     tensors = [group["params"]] if isinstance(group["params"], Tensor) else list(group["params"])
     for tensor in tensors:
         if not isinstance(tensor, Tensor):
-            raise TypeError(
-                f"expected Hubel's tensors as parameters, got {type(tensor).__module__}.{type(tensor).__name__}"
-            )
+            raise TypeError(f"expected Hubel's tensors as parameters, got {full_type_name(tensor)}")
     return tensors
 
 

@@ -9,9 +9,9 @@ from PIL import Image
 
 from hubel.assessment import Assessment, answers, labelled_for
 from hubel.data.samples import Array, Samples, is_image
-from hubel.images import colour_of
+from hubel.images import palette
 from hubel.model import Model
-from hubel.pooling import learned_windows
+from hubel.pooling_layers import learned_windows
 from hubel.report.markup import Markup, picture, table, tag
 
 _MOST_ROWS, _MOST_CONFUSED, _MOST_MASKS = 200, 30, 6
@@ -98,7 +98,7 @@ def mistakes(data: Samples, found: Assessment) -> Markup:
 
 def masks(model: Model, data: Samples, found: Assessment) -> Markup:
     count, data = len(found.classes), labelled_for(model, data)
-    palette = np.array([*map(colour_of, range(count)), (255, 255, 255)], np.uint8)
+    colours = palette(count)
     worst = [mistake.index for mistake in found.mistakes[: _MOST_MASKS // 2]]
     others = np.linspace(0, len(data) - 1, _MOST_MASKS - len(worst)).astype(int).tolist()
     rows, seen = [], set()
@@ -107,7 +107,7 @@ def masks(model: Model, data: Samples, found: Assessment) -> Markup:
         predicted, counts = answers(model, [x])[0][0], truth != data.void
         pictures = {"image": _image(x, data.name_of(index), 320)}
         for name, mask in (("predicted", predicted), ("true", np.where(counts, truth.astype(int), count))):
-            pictures[name] = picture(Image.fromarray(palette[mask]), name, 320, exact=True)
+            pictures[name] = picture(Image.fromarray(colours[mask]), name, 320, exact=True)
             seen.update(np.unique(mask).tolist())
         right = (predicted == truth)[counts].sum() / max(counts.sum(), 1)
         captions = data.name_of(index), f"predicted: {right:.1%} right", "true"
@@ -118,7 +118,7 @@ def masks(model: Model, data: Samples, found: Assessment) -> Markup:
     legend = [
         tag(
             "span",
-            tag("i", style=f"background:rgb{tuple(palette[label].tolist())}"),
+            tag("i", style=f"background:rgb{tuple(colours[label].tolist())}"),
             found.classes[label].name if label < count else "void",
         )
         for label in sorted(seen)
