@@ -9,7 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import TORCH, Function, assert_close, check, normal
-from strategies import generators, pairs
+from strategies import generators, pairs, threads
 
 import hubel as hb
 
@@ -123,6 +123,22 @@ def test_threads_share_the_depth_of_a_narrow_dense_layer(batch, depth, outputs, 
     arrays = normal(rng, batch, depth), normal(rng, outputs, depth), normal(rng, outputs)
     check(lambda f, *tensors: f.linear(*tensors), *arrays)
     planned(lambda f, *tensors: f.relu(f.linear(*tensors)), *arrays)
+
+
+@given(
+    st.sampled_from([1, 4, 5, 17, 70, 300]),
+    st.sampled_from([1, 9, 130, 1100, 2100]),
+    st.sampled_from([1, 10, 65, 1030]),
+    st.sampled_from([(), (), (2,)]),
+    threads,
+    generators,
+)
+@pytest.mark.large
+def test_products_of_every_proportion(rows, depth, columns, stack, count, rng):
+    hb.set_num_threads(count)
+    x, bias = normal(rng, *stack, rows, depth) + 0.2, normal(rng, columns)
+    check(lambda f, *tensors: f.linear(*tensors), x, normal(rng, columns, depth) + 0.2, bias)
+    check(lambda f, a, b: a @ b, x, normal(rng, *stack, depth, columns) + 0.2)
 
 
 @pytest.mark.parametrize(("batch", "threads"), [(3, 2), (5, 2), (7, 3), (11, 7)])

@@ -125,6 +125,8 @@ int usable_cpus() {
   return std::max(1, std::min(cpus, container_quota()));
 }
 
+std::int64_t level1_cache_bytes() { return sysconf(_SC_LEVEL1_DCACHE_SIZE); }
+
 std::int64_t level2_cache_bytes() {
   static const std::int64_t bytes = std::clamp<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 512 << 10, 4 << 20);
   return bytes;

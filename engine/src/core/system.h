@@ -19,6 +19,7 @@ void unmap_pages(void* address, std::size_t bytes);
 
 /// The smaller of the affinity mask and the container's quota.
 int usable_cpus();
+std::int64_t level1_cache_bytes();
 std::int64_t level2_cache_bytes();
 bool has_avx2();
 bool has_avx512();

@@ -22,7 +22,7 @@ class Multiplier : public Prefetcher {
 /// 0, stride, 2 stride and so on.
 Dims multiples(Index count, Index stride);
 
-/// Copies a matrix, of which one stride is 1, into rows of `to_stride`.
+/// Copies a matrix, of which one stride is 1, into rows of `to_stride`. It prefetches the rows that follow.
 void pack_matrix(const Routines& simd, float* to, Index to_stride, const float* from, Index row_stride,
                  Index column_stride, Index rows, Index columns);
 
