@@ -122,11 +122,9 @@ void bind_modules(nb::module_& m) {
       .def("remove", &Module::remove)
       .def("parts",
            [](const Module& module) {
-             std::vector<std::pair<std::string, std::variant<std::pair<Tensor, bool>, Handle>>> parts;
-             for (const auto& [name, tensor] : module.named_parameters(false))
-               parts.emplace_back(name, std::pair(tensor, true));
-             for (const auto& [name, tensor] : module.named_buffers(false))
-               parts.emplace_back(name, std::pair(tensor, false));
+             std::vector<std::pair<std::string, std::variant<Tensor, Handle>>> parts;
+             for (const auto& [name, tensor] : module.named_parameters(false)) parts.emplace_back(name, tensor);
+             for (const auto& [name, tensor] : module.named_buffers(false)) parts.emplace_back(name, tensor);
              for (const auto& [name, child] : module.named_children()) parts.emplace_back(name, Handle(child));
              return parts;
            })

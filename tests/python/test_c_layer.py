@@ -9,15 +9,12 @@ import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from oracle import assert_close, check, normal
+from strategies import pairs
 
 import hubel as hb
 from hubel import nn
 
 maps = st.sampled_from([1, 2, 3, 4, 7, 16, 21])
-
-
-def pairs(least, most):
-    return st.tuples(st.integers(least, most), st.integers(least, most))
 
 
 @pytest.mark.usefixtures("instruction_set")

@@ -100,9 +100,9 @@ class Module:
     def _adopt(self, core: EngineModule, recipe: tuple[Any, ...], wrapped: dict[int, Any]) -> None:
         self.__dict__.update(_core=core, _recipe=recipe, _parts={})
         for name, part in core.parts():
-            key = hash(part[0]) if isinstance(part, tuple) else id(part)
+            key = hash(part) if isinstance(part, Tensor) else id(part)
             if key not in wrapped:
-                wrapped[key] = part[0] if isinstance(part, tuple) else self._wrap_child(part, wrapped)
+                wrapped[key] = part if isinstance(part, Tensor) else self._wrap_child(part, wrapped)
             self._parts[name] = wrapped[key]
         self._connect()
 
