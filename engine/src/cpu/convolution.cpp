@@ -69,7 +69,7 @@ double multiplied_points(const Pass& pass, const WinogradRule& rule) {
 /// convolution on the same terms.
 double winograd_cost(const Pass& pass, std::optional<int> rule, bool sums_weights, bool packs_once) {
   const SlidingShape& layer = pass.layer;
-  auto tiles = static_cast<double>(pass.batch * layer.rows.output * layer.columns.output);
+  auto tiles = static_cast<double>(pass.batch * pass.rows.positions() * pass.columns.positions());
   auto points = static_cast<double>(layer.rows.kernel);
   auto inputs = static_cast<double>(pass.batch * pass.rows.input * pass.columns.input);
   auto outputs = static_cast<double>(pass.batch * pass.rows.output * pass.columns.output);

@@ -7,13 +7,15 @@
 namespace hubel::cpu {
 namespace {
 
-/// For a loop that prefetches once in each of its steps: where to start, and the bytes for each step.
+/// For a loop that prefetches once in each `turn` of its steps: where to start, and the bytes for each turn.
+template <int turn>
 HUBEL_INLINE Stretch take(Backlog& backlog, Index steps) {
   if (backlog.next == backlog.end) return {reinterpret_cast<const char*>(&backlog), 0};
   Stretch& left = *backlog.next;
-  const Index pace = least(backlog.pace, 4 * most_lanes);
-  const Stretch taken{left.at, least(pace, (left.bytes >> (63 - __builtin_clzll(steps | 1))) + 1)};
-  left = {left.at + taken.bytes * steps, left.bytes - taken.bytes * steps};
+  const Index turns = steps >> (turn - 1);
+  const Index pace = least(turn * backlog.pace, 4 * most_lanes);
+  const Stretch taken{left.at, least(pace, (left.bytes >> (63 - __builtin_clzll(turns | 1))) + 1)};
+  left = {left.at + taken.bytes * turns, left.bytes - taken.bytes * turns};
   if (left.bytes <= 0) ++backlog.next;
   return taken;
 }

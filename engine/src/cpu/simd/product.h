@@ -9,6 +9,8 @@ namespace hubel::cpu {
 namespace {
 
 constexpr int tile_vectors = vector_registers / 8;
+/// The steps along the depth between prefetches. A small tile has no time for them in each.
+constexpr int turn = 4 / tile_vectors;
 
 /// One product of a stack, and how far the prefetching of the next B has come.
 struct Matrices {
@@ -27,29 +29,36 @@ template <int rows, int vectors, bool b_by_table>
       a[r] = m.a + p.a_rows[top + r];
       HUBEL_UNROLL for (int v = 0; v < vectors; ++v) {
         sums[r][v] = Vec{};
-        if (p.accumulate) __builtin_prefetch(m.c + p.c_rows[top + r] + v * lanes, 1);
+        if (p.accumulate && v * lanes % most_lanes == 0) __builtin_prefetch(m.c + p.c_rows[top + r] + v * lanes, 1);
       }
     }
     const float* b = m.b;
-    [[maybe_unused]] const char* near = m.next_b;
-    [[maybe_unused]] auto [far, far_pace] = take(backlog, p.depth);
-    for (const Index *k = p.a_depth, *last = k + p.depth; k != last; ++k, b += p.b_stride) {
+    const Index* k = p.a_depth;
+    const auto step = [&]() __attribute__((always_inline)) {
       Vec columns[vectors];
-      if constexpr (b_by_table) {
-        b = m.b + p.b_depth[k - p.a_depth];
-      } else {
-        if (vectors > 1) __builtin_prefetch(near, 0, 2);
-        __builtin_prefetch(far, 0, 2);
-        near += m.next_b_pace;
-        far += far_pace;
-      }
+      if constexpr (b_by_table) b = m.b + p.b_depth[k - p.a_depth];
       HUBEL_UNROLL for (int v = 0; v < vectors; ++v) columns[v] = load(b + v * lanes);
       HUBEL_UNROLL for (int r = 0; r < rows; ++r) {
         const Vec factor = splat(a[r][*k]);
         HUBEL_UNROLL for (int v = 0; v < vectors; ++v) sums[r][v] += factor * columns[v];
       }
+      ++k, b += p.b_stride;
+    };
+    const Index* const last = k + p.depth;
+    if (turn == 2 && (p.depth & 1) != 0) step();
+    [[maybe_unused]] const char* near = m.next_b;
+    [[maybe_unused]] auto [far, far_pace] = take<turn>(backlog, p.depth);
+    while (k != last) {
+      if constexpr (!b_by_table) {
+        if (vectors > 1) __builtin_prefetch(near, 0, 2);
+        __builtin_prefetch(far, 0, 2);
+        near += m.next_b_pace;
+        far += far_pace;
+      }
+      step();
+      if constexpr (turn == 2) step();
     }
-    m.next_b += p.depth * m.next_b_pace;
+    m.next_b = near;
     if (p.accumulate) {
       HUBEL_UNROLL for (int r = 0; r < rows; ++r) {
         HUBEL_UNROLL for (int v = 0; v < vectors; ++v) sums[r][v] += load(m.c + p.c_rows[top + r] + v * lanes);
@@ -86,7 +95,7 @@ void multiply(const Product& p, Backlog& backlog) {
   const Index tiles = (p.rows + tile_rows - 1) / tile_rows;
   const Index high = (p.rows + tiles - 1) / tiles;
   const Index in_high = (p.rows - tiles * (high - 1)) * high;
-  const Index pace = least(4 * most_lanes, (4 * vectors * lanes + tiles - 1) / tiles);
+  const Index pace = least(4 * most_lanes, (4 * turn * vectors * lanes + tiles - 1) / tiles);
   for (Index i = 0; i < p.count; ++i) {
     const float* const b = p.b + i * p.b_step;
     Matrices m{p.a + i * p.a_step, b, p.c + i * p.c_step,
