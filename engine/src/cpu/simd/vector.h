@@ -96,7 +96,12 @@ HUBEL_INLINE void store(float* to, Vec value, Index count) {
 #if defined(__AVX512F__)
   _mm512_mask_storeu_ps(to, static_cast<__mmask16>((1U << count) - 1), value);
 #elif defined(__AVX2__)
-  _mm256_maskstore_ps(to, __builtin_bit_cast(__m256i, first_lanes(count)), value);
+  // On AMD's processors, this set's masked store takes several times as long.
+  __m128 rest = _mm256_castps256_ps128(value);
+  if ((count & 4) != 0) _mm_storeu_ps(to, rest), rest = _mm256_extractf128_ps(value, 1);
+  if ((count & 2) != 0)
+    _mm_storel_pi(reinterpret_cast<__m64*>(to + (count & 4)), rest), rest = _mm_movehl_ps(rest, rest);
+  if ((count & 1) != 0) _mm_store_ss(to + count - 1, rest);
 #else
   to[0] = value[0];
   if (count > 1) to[1] = value[1];
