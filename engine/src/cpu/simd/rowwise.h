@@ -19,9 +19,12 @@ void apply_formula(const FormulaCall& call) {
   constexpr int count = formula_traits[static_cast<int>(formula)].operands;
   Rows in[count + 1];
   Index ahead[count + 1];
+  // A cheap formula goes through whole cache lines in a leaner loop, if no operand is a single number.
+  Index in_lines = formula_traits[static_cast<int>(formula)].costly ? 0 : call.columns & -most_lanes;
   HUBEL_UNROLL for (int i = 0; i < count; ++i) {
     in[i] = call.in[i];
     ahead[i] = call.in_ahead[i];
+    in_lines &= in[i].mask;
   }
   const Vec p = splat(call.p);
   const Vec q = splat(call.q);
@@ -30,16 +33,20 @@ void apply_formula(const FormulaCall& call) {
   const Index out_ahead = call.out_ahead;
   float* out = call.out;
   for (Index left = call.rows; left > 0; --left, out += out_stride) {
-    for (Index c = 0; c < columns; c += lanes) {
+    const auto apply = [&](Index c, Index width, bool masks, bool prefetches) __attribute__((always_inline)) {
       Vec operands[count + 1];
       HUBEL_UNROLL for (int i = 0; i < count; ++i) {
-        const float* const at = in[i].data + (c & in[i].mask);
-        if (may_stream(formula, i)) __builtin_prefetch(at + ahead[i], 0, 2);
-        operands[i] = load(at, columns - c);
+        const float* const at = in[i].data + (masks ? c & in[i].mask : c);
+        if (prefetches && may_stream(formula, i)) __builtin_prefetch(at + ahead[i], 0, 2);
+        operands[i] = load(at, width);
       }
-      __builtin_prefetch(out + c + out_ahead, 1);
-      store(out + c, evaluate<formula, Math>(operands, p, q), columns - c);
+      if (prefetches) __builtin_prefetch(out + c + out_ahead, 1);
+      store(out + c, evaluate<formula, Math>(operands, p, q), width);
+    };
+    for (Index c = 0; c < in_lines; c += most_lanes) {
+      HUBEL_UNROLL for (int at = 0; at < most_lanes; at += lanes) apply(c + at, lanes, false, at == 0);
     }
+    for (Index c = in_lines; c < columns; c += lanes) apply(c, columns - c, true, true);
     HUBEL_UNROLL for (int i = 0; i < count; ++i) in[i].data += in[i].stride;
   }
 }
