@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdlib>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 #include "core/fail.h"
@@ -40,7 +41,12 @@ class BlockCache {
   void* take(Index size) {
     const std::lock_guard lock(mutex_);
     void* address = nullptr;
-    const auto match = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Block& b) { return b.size == size; });
+    const auto fits = [&](const Block& block) { return block.size == size; };
+    // What this thread gave back is still in its core's caches, and another's would have to be fetched from theirs.
+    auto match = std::find_if(idle_.rbegin(), idle_.rend(), [&, self = std::this_thread::get_id()](const Block& block) {
+      return fits(block) && block.last_user == self;
+    });
+    if (match == idle_.rend()) match = std::find_if(idle_.rbegin(), idle_.rend(), fits);
     if (match != idle_.rend()) {
       address = match->address;
       idle_bytes_ -= size;
@@ -64,7 +70,7 @@ class BlockCache {
     const std::lock_guard lock(mutex_);
     live_bytes_ -= size;
     idle_bytes_ += size;
-    idle_.push_back({address, size});
+    idle_.push_back({address, size, std::this_thread::get_id()});
     shrink_to(most_idle_bytes);
   }
 
@@ -72,6 +78,7 @@ class BlockCache {
   struct Block {
     void* address;
     Index size;
+    std::thread::id last_user;
   };
   static constexpr Index most_idle_bytes = Index{2} << 30;
   static constexpr size_t most_idle_blocks = 1024;
