@@ -33,6 +33,7 @@ ENDINGS = [
     lambda f, y, a: f.leaky_relu(y + a, 0.2),
     lambda f, y, a: f.leaky_relu(y + a, 1.5),
     lambda f, y, a: y + y,
+    lambda f, y, a: f.relu(f.batch_norm(y + a, a.flatten() / 2, a.flatten() ** 2 + 1)),
 ]
 
 
@@ -139,6 +140,19 @@ def test_products_of_every_proportion(rows, depth, columns, stack, count, rng):
     x, bias = normal(rng, *stack, rows, depth) + 0.2, normal(rng, columns)
     check(lambda f, *tensors: f.linear(*tensors), x, normal(rng, columns, depth) + 0.2, bias)
     check(lambda f, a, b: a @ b, x, normal(rng, *stack, depth, columns) + 0.2)
+
+
+@pytest.mark.parametrize("shape", [(6, 1, 1), (1, 6, 1, 1), (), (2, 6, 1, 1), (4, 5), (6, 4, 5)])
+@pytest.mark.parametrize("reused", [False, True])
+def test_a_batch_norm_takes_in_the_bias_before_it(shape, reused, rng):
+    def layers(f, x, weight, bias, mean):
+        y = f.conv2d(x, weight) + bias
+        z = f.batch_norm(y, mean, mean**2 + 1)
+        return z * y if reused else z
+
+    kernels = planned(layers, normal(rng, 2, 3, 4, 5), normal(rng, 6, 3, 1, 1), normal(rng, *shape), normal(rng, 6))
+    if not reused and shape in [(6, 1, 1), (1, 6, 1, 1), ()]:
+        assert [kernel.split(" + ")[1:] for kernel in kernels] == [["affine"]]
 
 
 @pytest.mark.parametrize(("batch", "threads"), [(3, 2), (5, 2), (7, 3), (11, 7)])

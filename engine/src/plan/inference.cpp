@@ -199,6 +199,7 @@ std::unique_ptr<const Inference> Inference::make(Graph graph) {
   fold_constants(graph);
   bypass_round_trips(graph);
   absorb_flattening(graph);
+  absorb_biases(graph);
   remove_idle_nodes(graph);
   if (graph.device != Device::Cpu) return std::make_unique<Replayed>(std::move(graph));
   return std::make_unique<Staged>(std::move(graph));

@@ -127,6 +127,24 @@ void absorb_flattening(Graph& graph) {
   }
 }
 
+void absorb_biases(Graph& graph) {
+  const NoGrad no_grad;
+  std::vector<const Node*> sums(graph.values.size(), nullptr);
+  for (Node& node : graph.nodes) {
+    if (node.op->formula == Formula::Add) sums[node.outputs[0]] = &node;
+    const Node* const sum = node.op->formula == Formula::Affine ? sums[node.inputs[0]] : nullptr;
+    if (sum == nullptr || graph.dims(sum->inputs[0]) != graph.dims(node.inputs[0])) continue;
+    const Tensor bias = graph.values[sum->inputs[1]].source;
+    const Tensor scale = graph.values[node.inputs[1]].source;
+    Value shift = graph.values[node.inputs[2]];
+    if (!bias.defined() || !scale.defined() || !shift.source.defined()) continue;
+    shift.source = bias * scale + shift.source;
+    if (shift.source.shape() != to_shape(shift.type.dims)) continue;
+    node.inputs = {sum->inputs[0], node.inputs[1], static_cast<ValueId>(graph.values.size())};
+    graph.values.push_back(std::move(shift));
+  }
+}
+
 void fold_constants(Graph& graph) {
   const NoGrad no_grad;
   for (Node& node : graph.nodes) {

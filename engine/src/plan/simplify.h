@@ -16,6 +16,8 @@ void fold_constants(Graph& graph);
 void bypass_round_trips(Graph& graph);
 /// Where constant dense weights read flattened maps, the weights take the maps' storage order instead.
 void absorb_flattening(Graph& graph);
+/// Where a constant bias comes just before a constant scale and shift, the shift takes it in.
+void absorb_biases(Graph& graph);
 /// Where a convolution read joined channels, each part's gradient is made by itself instead of being cut
 /// out of the whole. That leaves the whole idle.
 void split_input_gradients(Graph& graph);
