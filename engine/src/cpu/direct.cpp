@@ -15,7 +15,8 @@ Index cached_positions(const Pass& pass, Index in_floats, Index out_floats, Inde
                        out_floats * pass.rows.phase_count() * pass.columns.phase_count();
   // Windows that overlap need larger blocks, or these would be mostly border.
   const Index least = std::min((pass.taps > 1 ? 16 : 4) * tile_rows, most);
-  return std::clamp<Index>(system::level2_cache_bytes() / 8 / Index{sizeof(float)} / floats, least, most);
+  const Index bytes = std::max<Index>(system::level2_cache_bytes() / 8, 128 << 10);
+  return std::clamp(bytes / Index{sizeof(float)} / floats, least, most);
 }
 
 /// For each tap and channel, the offset from a position's input pixel.

@@ -1,5 +1,6 @@
 // Matrix products, for dense layers and matmul.
 
+#include "core/system.h"
 #include "cpu/kernel.h"
 #include "cpu/multiplier.h"
 #include "hubel/runtime.h"
@@ -76,7 +77,8 @@ class ProductKernel final : public FusedKernel {
     const Index panels = ceil_div(b_.columns, panel_);
     const bool streams_rows = !packs_ahead_ && b_.column_stride == 1;
     // A shallow product's time goes into writing its result, which is fastest in a few long runs.
-    const bool is_shallow = packs_ahead_ && b_.rows <= 256 && b_.columns >= long_run && a_.rows >= 4 * tile_rows;
+    const bool is_shallow = packs_ahead_ && b_.rows * long_run * Index{sizeof(float)} <= system::level2_cache_bytes() &&
+                            b_.columns >= long_run && a_.rows >= 4 * tile_rows;
     const Index spans = streams_rows || is_shallow ? ceil_div(b_.columns, long_run) : panels;
     span_ = panel_ * ceil_div(panels, streams_rows ? round_up(spans, threads) : spans);
     spans_ = ceil_div(b_.columns, span_);

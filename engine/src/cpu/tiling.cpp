@@ -63,7 +63,7 @@ Tiling::Tiling(const Pass& pass, Index positions, Index in_channels, Index out_c
   // Overlapping windows read a border round each block, which a flat block would mostly be.
   const Index least_rows = rows_.reach(1) > rows_.step ? std::min<Index>(4, whole[1]) : 1;
   sizes_[2] = even_piece(whole[2], std::max(positions / least_rows, std::min<Index>(positions, 8)));
-  sizes_[1] = even_piece(whole[1], positions / sizes_[2]);
+  sizes_[1] = even_piece(whole[1], positions / sizes_[2], whole[2] == 1 && positions > tile_rows ? tile_rows : 1);
   sizes_[0] =
       sizes_[1] == whole[1] && sizes_[2] == whole[2] ? even_piece(whole[0], positions / (whole[1] * whole[2])) : 1;
   for (int axis = 0; axis < 3; ++axis) counts_[axis] = ceil_div(whole[axis], sizes_[axis]);

@@ -54,9 +54,10 @@ struct Filter {
       const Index begin = first < 0 ? 1 : 0;
       const Index end = least(pixels, f.outputs - first);
       for (Index c = 0; c < channels; c += lanes) {
+        asm("" : "+r"(c));  // Or the compiler keeps a counter in memory for every address.
         if (backlog.pace > 0) {
           work_off(backlog, pixels);
-        } else if constexpr (convolves) {
+        } else if (convolves && (lanes == most_lanes || c % most_lanes == 0)) {
           HUBEL_UNROLL for (int p = 0; p < pixels; ++p)
               __builtin_prefetch(f.finish.out + (first + p) * channels + c, 1);
         }

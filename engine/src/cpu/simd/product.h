@@ -44,8 +44,7 @@ template <int rows, int vectors, bool b_by_table>
       }
       ++k, b += p.b_stride;
     };
-    const Index* const last = k + p.depth;
-    if (turn == 2 && (p.depth & 1) != 0) step();
+    const Index* const last = k + (p.depth & -turn);
     [[maybe_unused]] const char* near = m.next_b;
     [[maybe_unused]] auto [far, far_pace] = take<turn>(backlog, p.depth);
     while (k != last) {
@@ -59,6 +58,7 @@ template <int rows, int vectors, bool b_by_table>
       if constexpr (turn == 2) step();
     }
     m.next_b = near;
+    if (turn == 2 && (p.depth & 1) != 0) step();
     if (p.accumulate) {
       HUBEL_UNROLL for (int r = 0; r < rows; ++r) {
         HUBEL_UNROLL for (int v = 0; v < vectors; ++v) sums[r][v] += load(m.c + p.c_rows[top + r] + v * lanes);

@@ -68,8 +68,13 @@ HUBEL_INLINE Vec splat(float value) { return value - Vec{}; }
 
 /// A NaN comes through both comparisons.
 HUBEL_INLINE Vec clamp(Vec value, Vec low, Vec high) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  // For constant bounds the compiler would compare and blend.
+  return _mm256_min_ps(high, _mm256_max_ps(low, value));
+#else
   value = low > value ? low : value;
   return high < value ? high : value;
+#endif
 }
 
 /// True in the first `count` lanes.

@@ -100,9 +100,32 @@ inline void mix_pixels(const Mix& given) {
   }
 }
 
+/// Summing each row apart keeps a large window accurate, and taking one at a time keeps it in the cache.
+template <int side>
+HUBEL_INLINE void average_window(const PoolRow& p, const Span& columns, float* out) {
+  const Index height = side != 0 ? side : p.rows.count;
+  const Index width = side != 0 ? side : columns.count;
+  constexpr Index band = side != 0 ? side : 1;
+  for (Index top = 0; top < height; top += band) {
+    const float share = top + band == height ? p.rows.reciprocal * columns.reciprocal : 1;
+    const float* const corner = p.in + (p.rows.first + top) * p.in_row + columns.first * p.in_pixel;
+    for (Index c = 0; c < p.channels; c += lanes) {
+      Vec total = top > 0 ? load(out + c) : Vec{};
+      for (Index i = 0; i < band; ++i) {
+        Vec row{};
+        for (Index j = 0; j < width; ++j)
+          row += load_and_look_ahead(corner + i * p.in_row + j * p.in_pixel + c, side != 0 ? p.ahead : p.in_row);
+        total += row;
+      }
+      store(out + c, total * share, p.channels - c);
+    }
+  }
+}
+
 /// One window's channels. A `side` other than 0 promises a square window of that size.
 template <Pooling kind, int side>
 HUBEL_INLINE void pool_window(const PoolRow& p, const Span& columns, float* out) {
+  if constexpr (kind == Pooling::Average) return average_window<side>(p, columns, out);
   const Index height = side != 0 ? side : p.rows.count;
   const Index width = side != 0 ? side : columns.count;
   const float share = p.rows.reciprocal * columns.reciprocal;
@@ -121,16 +144,7 @@ HUBEL_INLINE void pool_window(const PoolRow& p, const Span& columns, float* out)
       float* const to = p.in_grad + y * p.grad_row + x * p.channels + c;
       store(to, p.adds ? load(to) + gradient : gradient, p.channels - c);
     };
-    if constexpr (kind == Pooling::Average) {
-      // Summing each row apart keeps a large window accurate.
-      Vec total{};
-      for (Index i = 0; i < height; ++i) {
-        Vec row{};
-        for (Index j = 0; j < width; ++j) row += input(p.rows.first + i, columns.first + j);
-        total += row;
-      }
-      store(out + c, total * share, p.channels - c);
-    } else if constexpr (kind == Pooling::AverageGradient) {
+    if constexpr (kind == Pooling::AverageGradient) {
       const Vec gradient = load(out + c) * share;
       for_each_tap([&](Index y, Index x, int) { add_gradient(y, x, gradient); });
     } else {
