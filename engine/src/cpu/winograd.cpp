@@ -14,6 +14,7 @@ namespace {
 constexpr Index tiles_on_the_way = 12 * tile_rows;
 
 Index cached_floats() { return system::level2_cache_bytes() / Index{sizeof(float)}; }
+Index band_floats() { return 3 * std::max<Index>(cached_floats(), 256 << 10) / 5; }
 Index transformed_floats(const Pass& pass, const Cells& cells) {
   return cells.planes * cells.phases() * pass.in_channels * pass.out_channels / pass.groups;
 }
@@ -38,8 +39,7 @@ class WinogradKernel final : public FusedKernel {
         panels_(pass.groups * group_panels_),
         band_(packs_ahead_
                   ? group_in_
-                  : even_piece(group_in_, 3 * cached_floats() / 5 / (cells_.planes * cells_.in.phases * stride_),
-                               most_lanes)),
+                  : even_piece(group_in_, band_floats() / (cells_.planes * cells_.in.phases * stride_), most_lanes)),
         inputs_(cells_.points, block_ * cells_.tiles, cells_.in.phases * phase_floats_),
         products_(cells_.points, block_ * cells_.tiles, stride_),
         packed_(cells_.points, cells_.in.phases * band_, stride_),
