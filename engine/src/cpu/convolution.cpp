@@ -108,7 +108,8 @@ bool is_accurate(const Pass& pass, const WinogradRule& rule, bool sums_weights) 
 std::optional<int> winograd_rule(const Job& job, const Pass& pass, bool sums_weights, double share) {
   const int kernel = Cells::kernel_for(pass.layer);
   const bool is_forced = conv_algorithm() == ConvAlgorithm::Winograd;
-  const bool is_wide = pass.in_channels >= 3 * pass.groups && pass.out_channels >= 8 * pass.groups;
+  const Index depth = pass.in_channels / pass.groups;
+  const bool is_wide = depth >= 3 && depth * pass.taps > 27 && pass.out_channels >= 8 * pass.groups;
   if (kernel < 2 || conv_algorithm() == ConvAlgorithm::Direct || !(is_forced || is_wide)) return {};
   double least = is_forced ? impossible : share * winograd_cost(pass, {}, sums_weights, job.constant_sources);
   std::optional<int> best;
