@@ -13,10 +13,13 @@ HUBEL_INLINE Stretch take(Backlog& backlog, Index steps) {
   if (backlog.next == backlog.end) return {reinterpret_cast<const char*>(&backlog), 0};
   Stretch& left = *backlog.next;
   const Index turns = steps >> (turn - 1);
-  const Index pace = least(turn * backlog.pace, 4 * most_lanes);
-  const Stretch taken{left.at, least(pace, (left.bytes >> (63 - __builtin_clzll(turns | 1))) + 1)};
-  left = {left.at + taken.bytes * turns, left.bytes - taken.bytes * turns};
-  if (left.bytes <= 0) ++backlog.next;
+  Stretch taken{left.at, least(turn * backlog.pace, 4 * most_lanes)};
+  if (__builtin_expect(taken.bytes * turns < left.bytes, 1)) {
+    left = {left.at + taken.bytes * turns, left.bytes - taken.bytes * turns};
+  } else {
+    taken.bytes = least(taken.bytes, (left.bytes >> (63 - __builtin_clzll(turns | 1))) + 1);
+    ++backlog.next;
+  }
   return taken;
 }
 

@@ -54,7 +54,7 @@ struct Filter {
       const Index begin = first < 0 ? 1 : 0;
       const Index end = least(pixels, f.outputs - first);
       for (Index c = 0; c < channels; c += lanes) {
-        asm("" : "+r"(c));  // Or the compiler keeps a counter in memory for every address.
+        hide_counter(c);
         if (backlog.pace > 0) {
           work_off(backlog, pixels);
         } else if (convolves && (lanes == most_lanes || c % most_lanes == 0)) {

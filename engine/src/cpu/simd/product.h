@@ -23,6 +23,7 @@ struct Matrices {
 template <int rows, int vectors, bool b_by_table>
 [[gnu::noinline]] void multiply_tiles(const Product& p, Matrices& m, Backlog& backlog, Index top, Index end) {
   for (; top < end; top += rows) {
+    hide_counter(top);
     const float* a[rows];
     Vec sums[rows][vectors];
     HUBEL_UNROLL for (int r = 0; r < rows; ++r) {

@@ -58,6 +58,9 @@ HUBEL_INLINE Vec load_once(const void* from) {
   return value;
 }
 
+/// For a loop with many addresses, or the compiler keeps a counter in memory for each.
+HUBEL_INLINE void hide_counter(Index& counter) { asm("" : "+r"(counter)); }
+
 // A typed store, unlike memcpy, tells the compiler that no size or pointer changes.
 HUBEL_INLINE void store(float* to, Vec value) {
   typedef float Unaligned __attribute__((vector_size(sizeof(Vec)), aligned(4)));  // NOLINT(modernize-use-using)
