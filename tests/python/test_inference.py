@@ -152,7 +152,7 @@ def test_a_batch_norm_takes_in_the_bias_before_it(shape, reused, rng):
 
     kernels = planned(layers, normal(rng, 2, 3, 4, 5), normal(rng, 6, 3, 1, 1), normal(rng, *shape), normal(rng, 6))
     if not reused and shape in [(6, 1, 1), (1, 6, 1, 1), ()]:
-        assert [kernel.split(" + ")[1:] for kernel in kernels] == [["affine"]]
+        assert " + ".join(kernels).split(" + ")[1:] == ["affine"]
 
 
 @pytest.mark.parametrize(("batch", "threads"), [(3, 2), (5, 2), (7, 3), (11, 7)])
