@@ -31,12 +31,10 @@ KernelPointer prepare_noise(const Job& job) {
       });
     };
     const auto dropped = static_cast<float>(node->reals[0]);
-    // A table, because a branch on a random bit is mispredicted half of the time.
-    const std::array<float, 2> mask{0, dropped < 1 ? 1 / (1 - dropped) : 0};
     switch (static_cast<Noise>(node->ints[0])) {
-      case Noise::Uniform: return fill([](RandomKey k) { return k.uniform(); });
-      case Noise::Normal: return fill([](RandomKey k) { return k.normal(); });
-      case Noise::Keep: return fill([&](RandomKey k) { return mask[k.uniform() >= dropped ? 1 : 0]; });
+      case Noise::Uniform: return fill([](RandomKey k) { return noise_from(k, Noise::Uniform, 0); });
+      case Noise::Normal: return fill([](RandomKey k) { return noise_from(k, Noise::Normal, 0); });
+      case Noise::Keep: return fill([dropped](RandomKey k) { return noise_from(k, Noise::Keep, dropped); });
     }
   });
 }

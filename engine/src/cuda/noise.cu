@@ -17,11 +17,7 @@ struct Draw {
   __device__ void operator()(Index i) const {
     Index sample = i;
     const Index place = per_sample.take(sample);
-    const RandomKey own = RandomKey(*key)[sample][place];
-    to[i] = kind == Noise::Normal      ? own.normal()
-            : kind == Noise::Uniform   ? own.uniform()
-            : own.uniform() >= dropped ? 1 / (1 - dropped)
-                                       : 0;
+    to[i] = noise_from(RandomKey(*key)[sample][place], kind, dropped);
   }
 };
 
