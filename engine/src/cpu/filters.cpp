@@ -111,6 +111,7 @@ class FilterKernel final : public FusedKernel {
     RowReader in(reader_, part.buffers, part.scratch, in_, in_chunk, pass_.layer.rows.kernel);
     std::optional<RowReader> x;
     if (x_) x.emplace(*x_, part.buffers, part.scratch, out_, chunk_, 0);
+    const bool reads_x_inline = x_ && x_->has_prologue();
     const bool writes = task_ != FilterTask::Weights;
     float* const staged = writes && !writer_.runs_inline() ? part.scratch.take(chunk_ * width * channels_) : nullptr;
     float* const recent = part.scratch.take(x ? weight_floats() : 0);
@@ -134,7 +135,7 @@ class FilterKernel final : public FusedKernel {
           if (x) ahead.queue(x->evaluator, out_, next);
           if (writes) ahead.queue(part.writer, out_, next);
         }
-        if (x) row.other = x_->has_prologue() ? x->evaluator.start(item * width, 0) : Start{(*x)[item]};
+        if (x) row.other = reads_x_inline ? x->evaluator.start(item * width, 0) : Start{(*x)[item]};
         if (writes)
           row.finish = staged != nullptr ? Finish{staged + (item - first) * width * channels_}
                                          : part.writer.finish(item * width, 0);
@@ -142,7 +143,8 @@ class FilterKernel final : public FusedKernel {
       }
       if (staged != nullptr) part.writer.run({rows.begin * width, rows.end * width}, all, staged, channels_);
       if (writes) part.writer.run_rest({rows.begin * width, rows.end * width}, all);
-      if (x && ((unsummed += rows.size() * width) >= summed_pixels || rows.end == part.items.end)) {
+      unsummed += rows.size() * width;
+      if (x && (unsummed >= summed_pixels || rows.end == part.items.end)) {
         add_floats(simd_, part.gradient, recent, weight_floats());
         std::fill_n(recent, weight_floats(), 0.0F);
         unsummed = 0;

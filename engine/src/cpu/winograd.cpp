@@ -52,7 +52,7 @@ class WinogradKernel final : public FusedKernel {
       runs_.push_back(cells_.runs({phase, phase + cells_.in.phases}));
     if (job.companion != nullptr) {
       x_ = Program::reader(job.of_companion(), 0);
-      sums_.emplace(cells_, inputs_, products_, block_ * cells_.tiles, group_in_);
+      sums_ = std::make_unique<PlaneSums>(cells_, inputs_, products_, block_ * cells_.tiles, group_in_);
       sum_gradient(job.companion->outputs[0], matrices * sums_->floats());
     }
     schedule(job, ceil_div(cells_.count(), block_) * panels_, static_cast<Index>(pass.multiplications / 32),
@@ -217,7 +217,7 @@ class WinogradKernel final : public FusedKernel {
   std::vector<std::vector<Cells::Run>> runs_;
   /// If the weight gradient is made too: the layer's input, and its products with the transformed dy.
   std::optional<Program> x_;
-  std::optional<PlaneSums> sums_;
+  std::unique_ptr<PlaneSums> sums_;
 };
 
 }  // namespace

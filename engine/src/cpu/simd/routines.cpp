@@ -12,7 +12,7 @@ namespace hubel::cpu {
 
 #define HUBEL_FORMULA_LOOP(name, operands, costly) apply_formula<Formula::name>,
 
-constinit const Routines HUBEL_ROUTINES{
+constexpr Routines HUBEL_ROUTINES{
     .lanes = lanes,
     .panel = tile_vectors * lanes,
     .formula = {HUBEL_FORMULAS(HUBEL_FORMULA_LOOP)},
