@@ -154,6 +154,10 @@ void bind_model(nb::module_& m) {
            [](const Model& model, const HUBEL_TYPED("Sequence[NDArray[Any]]") & images) {
              return with_views(images, [&](const std::vector<ImageView>& views) { return model.predict(views); });
            })
+      .def("predict_prepared",
+           [](const Model& model, const Tensor& batch) {
+             return released([&] { return model.predict_prepared(batch); });
+           })
       .def("save",
            [](const Model& model, nb::handle path) { released([&model, name = to_path(path)] { model.save(name); }); })
       .def("to_bytes",

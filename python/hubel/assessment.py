@@ -74,19 +74,10 @@ def labelled_for(model: Model, data: Samples) -> Lazy:
 
 def answers(model: Model, inputs: list[Array]) -> list[tuple[Array, float]]:
     """For each input, its mask or else its class with the probability."""
-    if is_image(inputs[0]):
-        return [
-            (np.asarray(p.label), float(p.probabilities[p.label])) if p.mask is None else (p.mask, 0)
-            for p in model.predict(inputs)
-        ]
-    logits = model(np.stack(inputs))
-    logits = _core.cat([_core.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
-    shares = _core.softmax(logits, 1).numpy()
-    if is_segmenter(model):
-        from hubel.images import resize_mask
-
-        return [(resize_mask(each.argmax(0), x.shape[-2:]), 0) for each, x in zip(shares, inputs, strict=True)]
-    return [(np.asarray(each.argmax()), float(each.max())) for each in shares]
+    found = (
+        model.predict(inputs) if is_image(inputs[0]) else model._core.predict_prepared(_core.tensor(np.stack(inputs)))
+    )
+    return [(np.asarray(p.label), float(p.probabilities[p.label])) if p.mask is None else (p.mask, 0) for p in found]
 
 
 def _groups(data: Samples, workers: int) -> Iterator[list[tuple[Array, Array]]]:

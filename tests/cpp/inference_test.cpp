@@ -54,6 +54,22 @@ TEST_P(Inference, ReadsTheCallersMemoryForADenseLayer) {
 
 HUBEL_ON_EVERY_BACK_END(Inference);
 
+TEST(Model, PredictsFromAPreparedBatchAsFromItsImages) {
+  std::vector<std::uint8_t> pixels(10 * 14 * 3);
+  (rand({pixels.size()}) * 255).to(DType::UInt8).read(pixels.data());
+  const ImageView image{pixels.data(), 10, 14};
+  const Tensor batch = Preprocess()({image, image}, 3);
+  nn::Sequential classifier(nn::Conv2d(3, 1, 3), nn::AdaptiveAvgPool2d(1));
+  const Model classes = compile(classifier, batch);
+  EXPECT_EQ(classes.predict_prepared(batch)[1].probabilities, classes.predict({image, image})[1].probabilities);
+  nn::Conv2d segmenter(3, 5, 3, 2);
+  const Model masks = compile(segmenter, batch);
+  const Tensor mask = masks.predict_prepared(batch)[1].mask;
+  EXPECT_EQ(mask.shape(), Shape({10, 14}));
+  EXPECT_EQ(mask.to_vector(), masks.predict({image, image})[1].mask.to_vector());
+  EXPECT_NE(message_of([&] { masks.predict_prepared(zeros({3})); }).find("cannot have shape"), std::string::npos);
+}
+
 TEST(Model, PredictsFromManyThreadsAtOnce) {
   nn::Sequential net(nn::Conv2d(3, 16, 3, 1, 1), nn::ReLU(), nn::Conv2d(16, 16, 3), nn::AdaptiveAvgPool2d(1),
                      nn::Flatten());

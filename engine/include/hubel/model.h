@@ -47,6 +47,8 @@ class HUBEL_API Model {
   /// Runs the stored preprocessing and the network, and reads its first output as logits.
   Prediction predict(const ImageView& image) const;
   std::vector<Prediction> predict(const std::vector<ImageView>& images) const;
+  /// The same for a batch that needs no preprocessing. Masks have the size of its last two axes.
+  std::vector<Prediction> predict_prepared(const Tensor& batch) const;
 
   /// The same model on "cpu" or "cuda". A model on a GPU also takes inputs from the CPU.
   Model to(const std::string& device) const;

@@ -1,8 +1,7 @@
-// From 8-bit images to classes and masks.
+// From images to classes and masks.
 
 #include <algorithm>
 #include <cmath>
-#include <span>
 
 #include "core/fail.h"
 #include "core/tensor_impl.h"
@@ -34,15 +33,36 @@ void add_classes(std::vector<Prediction>& predictions, const Tensor& scores, con
   }
 }
 
-void add_masks(std::vector<Prediction>& predictions, const Tensor& scores, std::span<const ImageView> images) {
+/// `size_of(i)` gives a mask's height and width.
+template <class SizeOf>
+void add_masks(std::vector<Prediction>& predictions, const Tensor& scores, const SizeOf& size_of) {
   const Tensor labels = argmax(class_logits(scores), 1).to("cpu");
   const Dims& dims = dims_of(labels);
-  for (size_t i = 0; i < images.size(); ++i) {
-    const Tensor mask = uninitialised({DType::Int64, {images[i].height, images[i].width}});
+  for (Index i = 0; i < dims[0]; ++i) {
+    const Dims size = size_of(i);
+    const Tensor mask = uninitialised({DType::Int64, size});
     resize_nearest(data_of<Index>(labels) + i * dims[1] * dims[2], dims[2], 1, {0, dims[1]}, {0, dims[2]},
-                   mutable_data_of<Index>(mask), images[i].height, images[i].width);
+                   mutable_data_of<Index>(mask), size[0], size[1]);
     predictions.emplace_back().mask = mask;
   }
+}
+
+const Dims& example_scores(const Model& model) {
+  const Dims& scores = model.outputs()[0].shape;
+  require(scores.size() == 2 || scores.size() == 4, "predict", "an output of shape ", scores,
+          " holds no classes; call the model directly");
+  return scores;
+}
+
+template <class SizeOf>
+void add_predictions(std::vector<Prediction>& predictions, const Model& model, const Tensor& batch,
+                     const SizeOf& size_of) {
+  const Dims& scores = example_scores(model);
+  const Tensor output = model.call({batch}).front();
+  require(output.ndim() == std::ssize(scores) && dims_of(output)[0] == dims_of(batch)[0], "predict",
+          "the network gave shape ", dims_of(output), " for ", dims_of(batch)[0], " images");
+  if (has_pixels(scores)) return add_masks(predictions, output, size_of);
+  add_classes(predictions, output, model.classes());
 }
 
 }  // namespace
@@ -53,11 +73,8 @@ std::vector<Prediction> Model::predict(const std::vector<ImageView>& images) con
   require(inputs().size() == 1 && inputs()[0].shape.size() == 4, "predict",
           "this model does not take one (N, C, H, W) input; call it directly");
   const Dims& example = inputs()[0].shape;
-  const Dims& scores = outputs()[0].shape;
-  require(scores.size() == 2 || scores.size() == 4, "predict", "an output of shape ", scores,
-          " holds no classes; call the model directly");
   Preprocess steps = preprocess();
-  if (has_pixels(scores)) {
+  if (has_pixels(example_scores(*this))) {
     steps.shorter_side = 0;  // A mask covers the whole image, so nothing is cropped.
   } else if (steps.height == 0) {
     steps.height = example[2];
@@ -74,16 +91,19 @@ std::vector<Prediction> Model::predict(const std::vector<ImageView>& images) con
     const auto end = std::find_if(first, first + room, [&](const ImageView& image) {
       return steps.height == 0 && (image.height != first->height || image.width != first->width);
     });
-    const Tensor output = call({steps({first, end}, example[1])}).front();
-    require(output.ndim() == std::ssize(scores) && dims_of(output)[0] == end - first, "predict",
-            "the network gave shape ", dims_of(output), " for ", end - first, " images");
-    if (has_pixels(scores)) {
-      add_masks(predictions, output, {first, end});
-    } else {
-      add_classes(predictions, output, classes());
-    }
+    add_predictions(predictions, *this, steps({first, end}, example[1]),
+                    [&](Index i) { return Dims{first[i].height, first[i].width}; });
     first = end;
   }
+  return predictions;
+}
+
+std::vector<Prediction> Model::predict_prepared(const Tensor& batch) const {
+  const Dims& dims = dims_of(batch);
+  require(dims.size() >= (has_pixels(example_scores(*this)) ? 3U : 1U), "predict", "a batch cannot have shape ", dims);
+  const DeviceScope scope(open_device(device()));
+  std::vector<Prediction> predictions;
+  add_predictions(predictions, *this, batch, [&](Index) { return Dims(dims.end() - 2, dims.end()); });
   return predictions;
 }
 
