@@ -90,7 +90,8 @@ Tensor trained(const Data& data, std::int64_t batch_size, std::int64_t accumulat
   manual_seed(collective != nullptr ? collective->rank() : 0);
   nn::Sequential net(nn::Linear(300, 300), nn::Dropout(0.2), nn::Tanh(), nn::Linear(300, 300), nn::Tanh(),
                      nn::Linear(300, 2));
-  optim::SGD optimizer(net.parameters(), 0.1, 0.9);
+  // At a higher rate the training diverges, which magnifies rounding.
+  optim::SGD optimizer(net.parameters(), 0.02, 0.9);
   TrainerOptions settings;
   settings.collective = collective;
   FitOptions options;
@@ -108,12 +109,13 @@ using InParts = EverySet;
 TEST_P(InParts, AStreamInAccumulatedBatchesEqualsTheLargerBatch) {
   const Dataset data{randn({23, 300}), randn({23, 2})};
   Rows rows(data);
-  EXPECT_LT(relative_error(trained(rows, 4, 2, nullptr), trained(data, 8, 1, nullptr)), 1e-6);
+  EXPECT_LT(relative_error(trained(rows, 4, 2, nullptr), trained(data, 8, 1, nullptr)), 1e-7);
 }
 
 HUBEL_ON_EVERY_BACK_END(InParts);
 
 TEST(Ranks, GiveOneRanksWeightsAndSumInBuckets) {
+  manual_seed(0);
   const Dataset data{randn({23, 300}), randn({23, 2})};
   Meeting meeting;
   Threads first(meeting, 0);
@@ -126,7 +128,7 @@ TEST(Ranks, GiveOneRanksWeightsAndSumInBuckets) {
   const Tensor of_first = trained(data, 7, 1, &first);
   other.join();
   EXPECT_EQ(of_first.to_vector(), of_second.to_vector());
-  EXPECT_LT(relative_error(of_first, trained(data, 7, 1, nullptr)), 1e-6);
+  EXPECT_LT(relative_error(of_first, trained(data, 7, 1, nullptr)), 1e-7);
   // Two buckets of gradients at least, the loss and its weight.
   EXPECT_GE(first.most_at_once, 4U);
 }
