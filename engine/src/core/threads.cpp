@@ -159,8 +159,7 @@ Index part_count(Index items, Index work) {
   return parts > threads ? parts - parts % threads : std::max<Index>(parts, 1);
 }
 
-std::vector<Range> tapered_parts(Index items, Index work) {
-  constexpr Index most_halvings = 5;
+std::vector<Range> tapered_parts(Index items, Index work, Index most_halvings) {
   const Index threads = std::clamp<Index>(std::min(items, work / least_work), 1, get_num_threads());
   const auto smallest_share = static_cast<std::uint64_t>(std::min(items, work / least_work) / threads);
   const Index halvings = threads == 1 ? 0 : std::min<Index>(std::bit_width(smallest_share) - 1, most_halvings);

@@ -27,7 +27,7 @@ Index part_count(Index items, Index work);
 
 /// Cuts each thread's share of [0, items) into parts that get smaller, so that the threads can finish
 /// together. The cuts depend on the thread count alone, which keeps sums over parts repeatable.
-std::vector<Range> tapered_parts(Index items, Index work);
+std::vector<Range> tapered_parts(Index items, Index work, Index most_halvings);
 
 void run_tasks(Index count, void (*run)(const void* context, Index task), const void* context);
 

@@ -67,7 +67,8 @@ void FusedKernel::sum_gradient(ValueId result, Index floats) {
 void FusedKernel::schedule(const Job& job, Index items, Index work, Index packed_floats, Index grain) {
   const Index threads = get_num_threads();
   if (grain == 1 || items / grain % threads == 0 || items / grain >= 8 * threads) {
-    for (const Range part : tapered_parts(items / grain, work))
+    // Each part has its own copy of a weight gradient, so a large one allows few.
+    for (const Range part : tapered_parts(items / grain, work, gradient_floats_ > 64 << 10 ? 2 : 5))
       parts_.push_back({part.begin * grain, part.end * grain});
   } else {
     const Index parts = std::min(threads, part_count(items, work));
