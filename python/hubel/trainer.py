@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import signal
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from hubel import _core, mpi
@@ -14,6 +12,7 @@ from hubel.data.dataset import Dataset
 from hubel.data.lazy import Lazy
 from hubel.data.sources import Folder
 from hubel.data.streams import engine_data, length_of, prepared
+from hubel.interrupts import deferred_ctrl_c
 from hubel.logs import MetricsLog
 from hubel.nn.losses import CrossEntropyLoss
 from hubel.nn.module import Module
@@ -44,27 +43,6 @@ class _PythonLoss(Module):
 def _one_or_all(outputs: Any) -> Any:
     first, *rest = outputs
     return (first, *rest) if rest else first
-
-
-@contextmanager
-def _deferred_ctrl_c() -> Iterator[list[int]]:
-    """Notes the first Ctrl-C instead of raising at once, so that all ranks can stop after the same step."""
-    noted: list[int] = []
-    if threading.current_thread() is not threading.main_thread():
-        yield noted
-        return
-
-    def note(number: int, frame: object) -> None:
-        noted.append(number)
-        signal.signal(signal.SIGINT, previous)
-
-    previous = signal.signal(signal.SIGINT, note)
-    try:
-        yield noted
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    if noted:
-        raise KeyboardInterrupt
 
 
 def _goes_on(callback: Callable[[Any], bool | None] | None, news: Any) -> bool:
@@ -190,7 +168,8 @@ class Trainer:
         leads = self._world is None or self._world.rank == 0
         self._notice_changes()
         with ExitStack() as stack:
-            interrupts = stack.enter_context(_deferred_ctrl_c()) if self._world else []
+            # All ranks must stop after the same step.
+            interrupts = stack.enter_context(deferred_ctrl_c()) if self._world else []
             stack.enter_context(self._together())
             classes = train.classes if isinstance(train, Dataset) else ()
             train = prepared(train, self._preprocess)

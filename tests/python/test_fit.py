@@ -1,9 +1,12 @@
 """Whole runs: batches, augmentation, evaluation, checkpoints and interruption."""
 
+import gc
+import itertools
 import os
 import pickle
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -200,6 +203,37 @@ def test_ctrl_c_leaves_a_checkpoint_that_resumes_bit_for_bit(stop_after, tmp_pat
     assert [epoch.loss for epoch in history] == [epoch.loss for epoch in expected]
     assert_same_state(resumed.network.state_dict(), whole.network.state_dict())
     assert_same_state(resumed.optimizer.state_dict(), whole.optimizer.state_dict())
+
+
+def test_ctrl_c_at_any_moment_stops_a_run_that_reads_on_threads(tmp_path, request):
+    # Python drops an exception in a finaliser, and the collector would run those of other tests.
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    data = hb.data.Indexed(list(bright_halves(6)), workers=2)
+    data.stream = True
+    options = {"epochs": 2, "batch_size": 2, "progress": False}
+    whole = make_trainer()
+    whole.fit(data, **options)
+
+    def interrupt(frame, event, argument):
+        # Python handles signals at these events.
+        if event in ("call", "c_return") and next(events) == moment:
+            signal.raise_signal(signal.SIGINT)
+
+    def watch_second_epoch(epoch):
+        sys.setprofile(interrupt if epoch.number == 1 else None)
+
+    for moment in itertools.count():
+        events = itertools.count()
+        try:
+            make_trainer().fit(data, **options, checkpoint=tmp_path / str(moment), on_epoch=watch_second_epoch)
+            break
+        except KeyboardInterrupt:
+            sys.setprofile(None)
+        resumed = make_trainer(seed=9)
+        resumed.fit(data, **options, checkpoint=tmp_path / str(moment))
+        assert_same_state(resumed.network.state_dict(), whole.network.state_dict())
+    assert 100 < next(events) <= moment
 
 
 def test_a_checkpoint_of_another_run_is_refused(tmp_path):

@@ -134,8 +134,8 @@ def test_training_killed_at_20_random_moments_ends_with_the_same_bits(home):
                 assert line
             time.sleep(moments.uniform(0, 0.02))
             process.send_signal(signal.SIGKILL if turn % 4 else signal.SIGINT)
-            process.communicate()
-        assert process.returncode in (-signal.SIGKILL, 130)
+            _, errors = process.communicate()
+        assert process.returncode in (-signal.SIGKILL, 130), errors
     assert "its seed was 0, and is now 1" in hubel(*arguments, "killed.hubel", "--seed", 1, cwd=home, status=1)
     hubel(*arguments, "killed.hubel", cwd=home)
     assert (home / "killed.hubel").read_bytes() == (home / "whole.hubel").read_bytes()

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 
 from hubel import _core
 from hubel.data.samples import Array
+from hubel.interrupts import deferred_ctrl_c
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,15 +30,20 @@ def ahead(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -
         return
     pool = ThreadPoolExecutor(workers, "hubel-reader")
     waiting: deque[Future[Result]] = deque()
+    remaining = iter(items)
+    # An exception amid the pool's own code can leave its locks held, or be dropped when its threads are freed.
     try:
-        for item in items:
-            waiting.append(pool.submit(work, item))
-            if len(waiting) > workers + 1:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        while True:
+            with deferred_ctrl_c():
+                waiting.extend([pool.submit(work, item) for item in islice(remaining, workers + 2 - len(waiting))])
+                if not waiting:
+                    break
+                result = waiting.popleft().result()
+            yield result
     finally:
-        pool.shutdown(cancel_futures=True)
+        with deferred_ctrl_c():
+            pool.shutdown(cancel_futures=True)
+            del pool
 
 
 def in_chunks(work: Callable[[Array], Result], count: int, workers: int, words: str) -> Iterator[Result]:
