@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "cpu/multiplier.h"
 #include "ops/elements.h"
 
 namespace hubel::cpu {
@@ -76,13 +77,8 @@ Finish Evaluator::finish(Index row, Index column) const {
 
 void Evaluator::run(Range rows, Range columns, float* block, Index block_stride) {
   for_each_joined(columns, [&](const float* values, Index width, Range own) {
-    program_.simd_->formula[static_cast<int>(Formula::Copy)]({{{values + rows.begin * width, width, -1}},
-                                                              block + own.begin - columns.begin,
-                                                              block_stride,
-                                                              rows.size(),
-                                                              own.size(),
-                                                              0,
-                                                              0});
+    pack_matrix(*program_.simd_, block + own.begin - columns.begin, block_stride, values + rows.begin * width, width, 1,
+                rows.size(), own.size());
   });
   if (!program_.joined.empty()) return;
   if (rows.size() * columns.size() <= chunk_floats) return run_chunk(rows, columns, block, block_stride);

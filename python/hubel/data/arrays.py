@@ -65,11 +65,10 @@ def dataset_parts(parts: Mapping[str, Dataset], where: str, stream: bool | None)
     """Arrays of images and of labels as users have them, all with the same pixel depth and classes."""
     targets, classes = _as_targets([data.targets for data in parts.values()], where)
     inputs = _as_inputs([data.inputs for data in parts.values()], where)
-    rows = {
-        part: Rows(replace(data, inputs=x, targets=y, classes=classes), stream).with_labels()
+    return {
+        part: Rows(replace(data, inputs=x, targets=y, classes=classes), stream)
         for (part, data), x, y in zip(parts.items(), inputs, targets, strict=True)
     }
-    return alike(rows)
 
 
 def array_parts(path: Path, stream: bool | None = None) -> dict[str, Rows]:
@@ -92,4 +91,4 @@ def array_parts(path: Path, stream: bool | None = None) -> dict[str, Rows]:
     if not found or any(len(roles) < 2 for roles in found.values()):
         raise ValueError(f"'{path}' needs pairs of arrays such as x_train and y_train, but has {', '.join(arrays)}")
     parts = {part: Dataset(*np.atleast_1d(arrays[roles[0]], arrays[roles[1]])) for part, roles in found.items()}
-    return dataset_parts(parts, f"'{path}'", stream)
+    return alike({name: rows.with_labels() for name, rows in dataset_parts(parts, f"'{path}'", stream).items()})
