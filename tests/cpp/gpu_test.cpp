@@ -11,7 +11,6 @@ class Gpu : public ::testing::Test {
  protected:
   void SetUp() override {
     if (!has_gpu()) GTEST_SKIP() << "no GPU";
-    manual_seed(0);
     set_allow_tf32(false);
   }
 };

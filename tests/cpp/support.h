@@ -49,11 +49,16 @@ inline std::vector<std::string> back_ends() {
   return names;
 }
 
+/// Every test starts from the same seed, whichever others run.
+class Seeder : public ::testing::EmptyTestEventListener {
+  void OnTestStart(const ::testing::TestInfo& /*test*/) override { manual_seed(0); }
+};
+inline const bool is_seeded = (::testing::UnitTest::GetInstance()->listeners().Append(new Seeder), true);
+
 /// Runs each test once for every back end.
 class EverySet : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    manual_seed(0);
     set_allow_tf32(false);
     GetParam() == "Gpu" ? set_default_device("cuda") : set_instruction_set(GetParam());
   }

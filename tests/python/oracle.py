@@ -99,6 +99,10 @@ def output_of(*command, succeeds=True, stderr=subprocess.PIPE, **options):
     return result.stdout
 
 
+# Source that prints a process's peak memory. `getrusage` would give its parent's, if that is larger.
+PRINT_PEAK_MEMORY = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+
+
 def run_script(source, timeout=120, **options):
     """Runs Python source in a process of its own, and gives what it printed."""
     return output_of(sys.executable, "-c", textwrap.dedent(source), timeout=timeout, **options).strip()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from oracle import run_script
+from oracle import PRINT_PEAK_MEMORY, run_script
 
 import hubel as hb
 
@@ -110,13 +110,13 @@ def test_long_calls_let_other_threads_run():
 
 
 def test_memory_levels_off_over_thousands_of_sizes():
-    script = """
-        import resource, numpy as np, hubel as hb
+    script = f"""
+        import numpy as np, hubel as hb
         model = hb.compile(hb.nn.Conv2d(16, 32, 3), np.zeros((1, 16, 8, 8)))
         for sides in np.array_split(np.random.default_rng(0).integers(8, 90, (3000, 2)), 3):
             for height, width in sides:
                 model(hb.zeros(1, 16, height, width))
-            print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+            {PRINT_PEAK_MEMORY}
     """
     first, _, last = map(int, run_script(script).split())
     assert last < first * 1.1

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from oracle import assert_same_state
+from oracle import PRINT_PEAK_MEMORY, assert_same_state
 from PIL import Image
 from test_fit import bright_halves, make_trainer
 from test_own_data import write_classes
@@ -161,12 +161,12 @@ def test_mapped_arrays_stream(tmp_path, monkeypatch):
 
 
 def test_memory_does_not_grow_with_a_streamed_folder(tmp_path):
-    script = """
-import re, sys, hubel as hb
+    script = f"""
+import sys, hubel as hb
 net = hb.nn.Sequential(hb.nn.AdaptiveAvgPool2d(1), hb.nn.Flatten(), hb.nn.Linear(3, 2))
 data = hb.data.ImageFolder(sys.argv[1], stream=True)
 hb.Trainer(net, hb.optim.SGD(net.parameters()), preprocess=data.standardise()).fit(data)
-print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+{PRINT_PEAK_MEMORY}
 """
     Image.new("RGB", (128, 128)).save(tmp_path / "one.jpg")
     peaks = []
