@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from oracle import assert_close, assert_same_state, normal, run_script
+from oracle import assert_close, assert_same_state, error, normal, run_script
 
 import hubel as hb
 from hubel import nn
@@ -207,6 +207,58 @@ def test_the_papers_networks_train_as_on_the_cpu(name, tf32, tolerance, gpu, rng
         trainer = hb.Trainer(net, hb.optim.SGD(net.parameters(), 1e-3, momentum=0.9))
         losses.append([trainer.step(x, labels).item() for _ in range(4)])
     assert_close(*map(np.array, losses), tolerance)
+
+
+class Skip(nn.Module):
+    """Adds a normalised convolution to its input or to a second one, and pools that beside using it."""
+
+    def __init__(self, maps, projects, pool):
+        super().__init__()
+        self.main, self.pool = normalised(maps), pool
+        self.side = normalised(maps) if projects else nn.Sequential()
+
+    def forward(self, x):
+        y = hb.relu(self.main(x) + self.side(x))
+        return hb.cat([self.pool(y), y], 1)
+
+
+def normalised(maps):
+    return nn.Sequential(nn.Conv2d(maps, maps, 1, bias=False), nn.BatchNorm2d(maps))
+
+
+def stage(kind, maps, pool):
+    if kind in ("skip", "projection"):
+        return nn.Sequential(Skip(maps, kind == "projection", pool), nn.Conv2d(2 * maps, maps, 1))
+    start, activation = kind.split()
+    first = normalised(maps) if start == "norm" else nn.Conv2d(maps, maps, 1)
+    return nn.Sequential(first, getattr(nn, activation)(), pool)
+
+
+@pytest.mark.parametrize(("maps", "shape"), [(8, (7, 9)), (6, (7, 9)), (8, (41, 43))])
+@pytest.mark.parametrize(
+    "kind",
+    ["skip", "projection", "bias ReLU", "bias ScaledTanh", "norm ReLU", "norm LeakyReLU", "norm GELU", "norm SiLU"],
+)
+def test_fused_formulas_give_the_cpus_gradients(kind, maps, shape, gpu, rng):
+    def gradients(device, x, labels):
+        hb.manual_seed(0)
+        pools = nn.MaxPool2d(3, 1, 1), nn.AvgPool2d(3, 1, 1), nn.Sequential()
+        net = nn.Sequential(*[stage(kind, maps, pool) for pool in pools], nn.Conv2d(maps, maps, 1)).to(device)
+        before = [parameter.numpy().copy() for parameter in net.parameters()]
+        hb.Trainer(net, hb.optim.SGD(net.parameters(), 10)).step(x, labels)
+        return np.concatenate([(a.numpy() - b).ravel() for a, b in zip(net.parameters(), before, strict=True)])
+
+    # Five images leave the last bundle short. In about one draw of ten, a ReLU or a maximum tips the other way.
+    draws = ((normal(rng, 5, maps, *shape), rng.integers(0, maps, (5, *shape))) for _ in range(3))
+    assert any(error(gradients("cuda", *batch), gradients("cpu", *batch)) < 1e-5 for batch in draws)
+
+
+def test_the_usual_formulas_are_not_interpreted(gpu, rng):
+    x, labels = normal(rng, 2, 8, 5, 5), rng.integers(0, 8, (2, 5, 5))
+    kinds = "skip", "projection", "bias ReLU", "norm ReLU"
+    net = nn.Sequential(*[stage(kind, 8, nn.MaxPool2d(3, 1, 1)) for kind in kinds]).to("cuda")
+    rows = hb.Trainer(net, hb.optim.SGD(net.parameters(), 0.1)).profile(x, labels).rows
+    assert {len(row.shape) for row in rows if "interpreted" in row.operations} == {0, 1}
 
 
 def test_the_command_line_trains_and_predicts(gpu, rng, tmp_path):
