@@ -253,12 +253,12 @@ def test_fused_formulas_give_the_cpus_gradients(kind, maps, shape, gpu, rng):
     assert any(error(gradients("cuda", *batch), gradients("cpu", *batch)) < 1e-5 for batch in draws)
 
 
-def test_the_usual_formulas_are_not_interpreted(gpu, rng):
+def test_usual_networks_interpret_only_small_formulas(gpu, rng):
     x, labels = normal(rng, 2, 8, 5, 5), rng.integers(0, 8, (2, 5, 5))
     kinds = "skip", "projection", "bias ReLU", "norm ReLU"
     net = nn.Sequential(*[stage(kind, 8, nn.MaxPool2d(3, 1, 1)) for kind in kinds]).to("cuda")
     rows = hb.Trainer(net, hb.optim.SGD(net.parameters(), 0.1)).profile(x, labels).rows
-    assert {len(row.shape) for row in rows if "interpreted" in row.operations} == {0, 1}
+    assert max(row.bytes for row in rows if "interpreted" in row.operations) < x.nbytes
 
 
 def test_the_command_line_trains_and_predicts(gpu, rng, tmp_path):

@@ -35,7 +35,8 @@ Formulas::Launch Formulas::find_launch(const Signature& signature) {
       // Biases and activations, and their gradients.
       Recipe<Let<d1, Add, d0, c0>>, Recipe<Let<d1, AddRelu, d0, c0>>,
       Recipe<Let<t0, Add, d0, c0>, Let<d1, ScaledTanh, t0>>, Recipe<Let<d2, Add, d0, d1>>, Recipe<Sum<Plain, d0>>,
-      Recipe<Let<d2, ReluGrad, d0, d1>, Sum<Plain, d2>>, Recipe<Let<d2, ScaledTanhGrad, d0, d1>, Sum<Plain, d2>>,
+      Recipe<Let<d2, Add, d0, d1>, Sum<Plain, d2>>, Recipe<Let<d2, ReluGrad, d0, d1>, Sum<Plain, d2>>,
+      Recipe<Let<d2, ScaledTanhGrad, d0, d1>, Sum<Plain, d2>>,
       // Batch norm, alone and at the end of a residual block.
       Recipe<Sum<Moments, d0>>, Recipe<Let<d1, Affine, d0, c0, c1>>, Recipe<Let<d1, AffineRelu, d0, c0, c1>>,
       Recipe<Let<t0, Affine, d0, c0, c1>, Let<d2, AddRelu, t0, d1>>,
