@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 import torch
@@ -15,6 +17,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell starts its background jobs with Ctrl-C ignored, and several tests send it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     settings.register_profile(
         "seeded",
         derandomize=True,
