@@ -23,7 +23,7 @@ def start(name, folder):
     if ours.losses is None:
         sys.exit(f"Hubel failed on {name}; run benchmarks/worker.py to see why")
     with ThreadPoolExecutor() as pool:
-        peers = list(pool.map(lambda side: Worker(name, side, THREADS, weights, "cuda", patience=120), PEER_SETTINGS))
+        peers = list(pool.map(lambda side: Worker(name, side, THREADS, weights, "cuda", patience=160), PEER_SETTINGS))
     return ours, [peer for peer in peers if peer.losses is not None]
 
 
