@@ -53,6 +53,7 @@ inline std::vector<std::string> back_ends() {
 class Seeder : public ::testing::EmptyTestEventListener {
   void OnTestStart(const ::testing::TestInfo& /*test*/) override { manual_seed(0); }
 };
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): GoogleTest registers its tests in the same way.
 inline const bool is_seeded = (::testing::UnitTest::GetInstance()->listeners().Append(new Seeder), true);
 
 /// Runs each test once for every back end.

@@ -60,7 +60,7 @@ Signature Formulas::signature(const FormulaList& list) {
   return words;
 }
 
-Formulas::Formulas(FormulaList list, Room& room, Index image_pixels)
+Formulas::Formulas(const FormulaList& list, Room& room, Index image_pixels)
     : list_(in_recipe_order(list).value_or(list)), compiled_(find_launch(signature(list))) {
   Program& p = program_;
   p.step_count = static_cast<int>(list_.steps.size());
@@ -130,7 +130,7 @@ Formulas Formulas::through_memory(FormulaList list, Room& room) {
   for (FormulaList::Slot& slot : list.slots) {
     if (slot.kind == Kind::Block) slot.kind = Kind::Dense;
   }
-  return {std::move(list), room};
+  return {list, room};
 }
 
 FormulaList Formulas::storing(const Dims& dims) {

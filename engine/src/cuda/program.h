@@ -61,7 +61,7 @@ struct Program {
 class Formulas {
  public:
   /// With `image_pixels`, a bundle is one pixel of several images.
-  Formulas(FormulaList list, Room& room, Index image_pixels = 0);
+  Formulas(const FormulaList& list, Room& room, Index image_pixels = 0);
   /// The anchor's side of the list lies in memory, at the `loose` that `run` is given.
   static Formulas through_memory(FormulaList list, Room& room);
   /// Copies the anchor's result, of this shape, to the `loose` that `bind` is given.
