@@ -3,7 +3,7 @@
 
 set(wheels "")
 if(HUBEL_BUILD_PYTHON AND HUBEL_CUDA)
-  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+  find_package(Python 3.14 REQUIRED COMPONENTS Interpreter)
   execute_process(COMMAND "${Python_EXECUTABLE}" -c "import nvidia; print(*nvidia.__path__, sep=';', end='')"
     OUTPUT_VARIABLE wheels ERROR_QUIET)
 endif()

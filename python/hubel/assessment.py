@@ -1,7 +1,5 @@
 """A saved model's results on labelled data, with its worst mistakes."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -118,5 +116,5 @@ def assess(model: Model, data: Samples) -> Assessment:
     result = scores.evaluation(0)
     if result.accuracy is None:
         raise ValueError("the test set has no labelled sample")
-    classes = list(map(ClassResult, names, scores.labelled, scores.found, scores.correct))
+    classes = list(map(ClassResult, names, scores.labelled, scores.found, scores.correct, strict=True))
     return Assessment(result.accuracy, result.mean_iou if segments else None, result.confusion, classes, mistakes)

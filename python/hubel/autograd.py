@@ -1,7 +1,5 @@
 """Switching the recording of gradients off and on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

@@ -1,11 +1,9 @@
 """Image files and arrays, as the 8-bit pixels that the engine takes."""
 
-from __future__ import annotations
-
 import colorsys
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +14,6 @@ from hubel._arrays import is_16_bit
 Pixels = NDArray[np.uint8]
 # The label of each (red, green, blue).
 Colours = Mapping[tuple[int, ...], int]
-Result = TypeVar("Result")
 
 
 def read_image(path: str | os.PathLike[str]) -> Pixels:
@@ -76,7 +73,7 @@ def mask_image(labels: NDArray[Any]) -> Image.Image:
     return image
 
 
-def _decode(file: IO[bytes], name: str | os.PathLike[str], convert: Callable[[Image.Image], Result]) -> Result:
+def _decode[Result](file: IO[bytes], name: str | os.PathLike[str], convert: Callable[[Image.Image], Result]) -> Result:
     try:
         return convert(Image.open(file))
     except UnidentifiedImageError:

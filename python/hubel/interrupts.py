@@ -1,7 +1,5 @@
 """Holding Ctrl-C back until it can do no harm."""
 
-from __future__ import annotations
-
 import signal
 import threading
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """A run's metrics, as a CSV file and as TensorBoard's events."""
 
-from __future__ import annotations
-
 import importlib.util
 import itertools
 import os

@@ -4,8 +4,6 @@
 `init` is the perceptrons' initialisation.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import combinations
 

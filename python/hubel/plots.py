@@ -1,7 +1,5 @@
 """Pictures of what a network learned. Each function gives a Matplotlib figure; `savefig` writes it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The poolings by name, for the model zoo, the command line and the experiments."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
@@ -13,7 +13,6 @@ from hubel.pooling import Pool, Site, make_pool
 if TYPE_CHECKING:
     from hubel._core import Tensor, TensorLike
 
-M = TypeVar("M", bound=nn.Module)
 
 _POOLING_LAYERS = {"MaxPool2d", "AvgPool2d", "PerceptronPool", "MLPPool", "StochasticPool", "MixedPool", "GatedPool"}
 _POOLING_LAYERS |= {"DetailPreservingPool", "GuidedPool", "HalfGaussPool", "ISPGaussPool"}
@@ -59,7 +58,7 @@ def _site(path: str, probe: _Probe, sizes_are_real: bool) -> Site:
     return Site(channels.pop() if len(channels) == 1 else 0, window, layer.stride, layer.padding, size)
 
 
-def replace_pooling(net: M, name: Pool, example: TensorLike | None = None, init: str = "auto") -> M:
+def replace_pooling[M: nn.Module](net: M, name: Pool, example: TensorLike | None = None, init: str = "auto") -> M:
     """Swap each pooling layer of a network, in place, for another with the same window, stride and padding.
 
     Global and adaptive poolings, and calls of functions such as `max_pool2d`, stay. Only poolings with

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from hubel import mpi
 from hubel._core import Epoch, Progress
@@ -14,7 +14,6 @@ from hubel._core import Epoch, Progress
 if TYPE_CHECKING:
     import rich.progress
 
-Item = TypeVar("Item")
 _SECONDS_BETWEEN_FRAMES, _SECONDS_BETWEEN_LINES = 0.25, 60
 
 
@@ -35,7 +34,7 @@ def _time_left(seconds: float) -> str:
     return f"{timedelta(seconds=round(seconds))} left"
 
 
-def counted(items: Iterable[Item], total: int, words: str) -> Iterator[Item]:
+def counted[Item](items: Iterable[Item], total: int, words: str) -> Iterator[Item]:
     """The items, with a bar on a terminal once they have taken a second."""
     bar, start = None, time.monotonic()
     due = start + 1 if sys.stderr.isatty() and mpi.rank() == 0 else float("inf")

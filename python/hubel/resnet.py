@@ -1,7 +1,5 @@
 """ResNet-18 and ResNet-50 (He et al.), with the keys of torchvision and timm."""
 
-from __future__ import annotations
-
 import os
 
 from hubel import _core, nn, weights

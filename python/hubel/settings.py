@@ -1,18 +1,14 @@
 """The settings of the engine's immutable values, as `dataclasses` gives them for Python's."""
 
-from __future__ import annotations
-
-from typing import Any, TypeVar
+from typing import Any
 
 from hubel._core import Augment, Preprocess
 
-Value = TypeVar("Value", Augment, Preprocess)
 
-
-def settings_of(value: Value) -> dict[str, Any]:
+def settings_of[Value: (Augment, Preprocess)](value: Value) -> dict[str, Any]:
     """The arguments that make it again."""
     return {name: getattr(value, name) for name, part in vars(type(value)).items() if isinstance(part, property)}
 
 
-def with_changes(value: Value, **changes: Any) -> Value:
+def with_changes[Value: (Augment, Preprocess)](value: Value, **changes: Any) -> Value:
     return type(value)(**settings_of(value) | changes)

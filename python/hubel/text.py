@@ -1,7 +1,5 @@
 """Words for messages, and names from users' files made safe for where they are shown."""
 
-from __future__ import annotations
-
 
 def full_type_name(value: object) -> str:
     """With its module, since PyTorch's types have the same names as Hubel's."""

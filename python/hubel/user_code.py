@@ -1,7 +1,7 @@
-"""Functions that a user names on the command line."""
+"""Functions that users write."""
 
-from __future__ import annotations
-
+import annotationlib
+import inspect
 import os
 import pkgutil
 import re
@@ -26,3 +26,8 @@ def function_named(given: str) -> Callable[..., Any] | None:
     if not callable(found):
         raise ValueError(f"'{given}' is not a function")
     return cast("Callable[..., Any]", found)
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Its annotations are not evaluated, since they may name what only a type checker imports."""
+    return inspect.signature(function, annotation_format=annotationlib.Format.STRING)

@@ -222,7 +222,7 @@ def test_keywords_are_matched_by_name(kind, rng):
 
 def test_a_replaced_part_gets_keyword_arguments_in_their_places():
     class Difference(nn.Module):
-        def forward(self, a, b):
+        def forward(self, a: KnownOnlyToTypeCheckers, b):  # noqa: F821
             return a - b
 
     class Net(nn.Module):

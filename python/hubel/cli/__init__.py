@@ -1,7 +1,5 @@
 """The `hubel` command."""
 
-from __future__ import annotations
-
 import io
 import sys
 from pathlib import Path

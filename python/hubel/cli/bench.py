@@ -1,7 +1,5 @@
 """hubel bench"""
 
-from __future__ import annotations
-
 import statistics
 import time
 from typing import Annotated

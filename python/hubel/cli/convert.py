@@ -1,7 +1,5 @@
 """hubel convert"""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """hubel eval"""
 
-from __future__ import annotations
-
 import csv
 import json
 import sys

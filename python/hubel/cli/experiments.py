@@ -1,7 +1,5 @@
 """hubel compare and hubel reproduce"""
 
-from __future__ import annotations
-
 import ast
 import importlib.util
 import json

@@ -1,7 +1,5 @@
 """The options that choose what computes."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

@@ -1,8 +1,5 @@
 """What --model names, made to suit the data."""
 
-from __future__ import annotations
-
-import inspect
 import math
 import zlib
 from collections.abc import Callable
@@ -26,7 +23,7 @@ from hubel.experiments.catalogue import FINE_TUNING, Task, for_own_data
 from hubel.models import MODELS
 from hubel.settings import with_changes
 from hubel.text import full_type_name
-from hubel.user_code import function_named
+from hubel.user_code import function_named, signature_of
 
 
 def is_model_file(model: str) -> bool:
@@ -56,7 +53,7 @@ def network_maker(task: Task, model: str, recipe: Recipe, **arguments: Any) -> C
         raise ValueError(
             f"net_d is for masks, and the other models for one class per image; {task.name} does not suit {model}"
         )
-    takes = inspect.signature(function).parameters
+    takes = signature_of(function).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values())
     if unknown := [name for name in arguments if name not in takes and not takes_any]:
         remedy = (

@@ -1,7 +1,5 @@
 """The options that the training commands share."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Output files that overwrite nothing."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import secrets

@@ -1,7 +1,5 @@
 """hubel predict"""
 
-from __future__ import annotations
-
 import csv
 import enum
 import io
@@ -26,7 +24,7 @@ from hubel.progress import counted
 from hubel.text import printable, spreadsheet_text
 
 
-class Format(str, enum.Enum):
+class Format(enum.StrEnum):
     text = "text"
     json = "json"
     csv = "csv"

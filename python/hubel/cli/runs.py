@@ -1,7 +1,5 @@
 """The folder in which `hubel train` keeps a run."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 from collections.abc import Iterator

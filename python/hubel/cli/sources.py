@@ -1,7 +1,5 @@
 """The models that commands open."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """hubel train"""
 
-from __future__ import annotations
-
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """NumPy's files as data sets."""
 
-from __future__ import annotations
-
 import zipfile
 import zlib
 from collections.abc import Mapping

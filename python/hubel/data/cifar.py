@@ -1,7 +1,5 @@
 """CIFAR-10 and CIFAR-100 (Krizhevsky, 2009), in their binary version."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Data sets in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """A user's own folders: one for each class, or images with masks."""
 
-from __future__ import annotations
-
 import os
 import unicodedata
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """MNIST (LeCun, Cortes and Burges) and Fashion-MNIST (Zalando Research), in the IDX format."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from importlib import resources

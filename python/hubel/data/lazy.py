@@ -1,12 +1,10 @@
 """Data sets whose samples are read when they are needed."""
 
-from __future__ import annotations
-
 import math
 import zlib
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +14,6 @@ from hubel.data.matching import TRAINING_DATA, places_in, relabelled
 from hubel.data.samples import MOST_BYTES_IN_MEMORY, VOID, Array, Samples, Selection, Size, classes_of, is_image
 from hubel.data.workers import default_workers, in_chunks
 
-Same = TypeVar("Same", bound="Lazy")
 _DEFAULT_AREA = 224 * 224
 # In place of the values in masks whose source says what is void.
 PLAIN_VOID = frozenset({0, 1, VOID})
@@ -65,7 +62,7 @@ class Lazy(Samples):
         self._sizes_differ = bool((shapes[:, :2] != self.usual_size).any())
         self._most_channels = int(shapes[:, 2].max())
 
-    def _changed(self: Same, **attributes: Any) -> Same:
+    def _changed(self, **attributes: Any) -> Self:
         other = object.__new__(type(self))
         vars(other).update(vars(self), **attributes)
         return other
@@ -86,7 +83,7 @@ class Lazy(Samples):
         count = len(self.classes if self._new_labels is None else self._new_labels)
         return self._mask_values == {0, VOID} and count in (0, 2)
 
-    def _with_mask_values(self: Same, values: Array) -> Same:
+    def _with_mask_values(self, values: Array) -> Self:
         """The same samples, with the void label and, unless they are named, the classes that these values show."""
         if self.void is not None:
             known = self._changed(_mask_values=PLAIN_VOID)
@@ -97,7 +94,7 @@ class Lazy(Samples):
             classes=self.classes or classes_of(np.arange(2) if known._is_binary else values, known.void)
         )
 
-    def with_labels(self: Same) -> Same:
+    def with_labels(self) -> Self:
         """The same samples, with their labels and classes known, even if that takes reading every target."""
         return self
 
@@ -116,15 +113,15 @@ class Lazy(Samples):
     def is_cropped(self) -> bool:
         return bool(self._steps and self._steps.shorter_side)
 
-    def subset(self: Same, samples: Selection) -> Same:
+    def subset(self, samples: Selection) -> Self:
         groups = None if self.groups is None else self.groups[samples]
         return self._changed(_numbers=self._numbers[samples], groups=groups, _cache={})
 
-    def resized(self: Same, size: Size | None, channels: int | None = None) -> Same:
+    def resized(self, size: Size | None, channels: int | None = None) -> Self:
         """The same samples in another size; with None, in the size that suits a trainer."""
         return self._changed(_steps=size and Preprocess(size=size), _channels=channels or self._channels)
 
-    def fitted_to(self: Same, steps: Preprocess, like: Lazy | None = None) -> Same:
+    def fitted_to(self, steps: Preprocess, like: Lazy | None = None) -> Self:
         """The samples as a trainer with these steps needs them, and like its training data."""
         channels = self._channels
         if channels is None and (planes := max(len(steps.mean), len(steps.std))) > 1:
@@ -215,14 +212,14 @@ class Lazy(Samples):
             return Samples.standardise(self.subset(slice(None, None, -(-len(self) // 500))))
         return self.load().standardise()
 
-    def with_classes(self: Same, classes: Sequence[str], owner: str = TRAINING_DATA) -> Same:
+    def with_classes(self, classes: Sequence[str], owner: str = TRAINING_DATA) -> Self:
         """The same samples, labelled by their class names' places in `classes`."""
         if (new := places_in(self, classes, owner)) is None:
             return self._changed(classes=max(list(classes), self.classes, key=len))
         mapping = new if self._new_labels is None else new[self._new_labels]
         return self._changed(classes=list(classes), _new_labels=mapping, _cache={})
 
-    def read_like(self: Same, *others: Lazy) -> Same:
+    def read_like(self, *others: Lazy) -> Self:
         """The same samples, with 255 in a mask taken as the data set's other parts show it to be meant."""
         values = self._mask_values.union(*(other._mask_values for other in others))
         is_class = self.void == VOID and max(values, default=0) > VOID
@@ -233,7 +230,7 @@ class Lazy(Samples):
         return f"{type(self).__name__}({len(self)} samples{classes})"
 
 
-def alike(parts: Mapping[str, Same]) -> dict[str, Same]:
+def alike[Part: Lazy](parts: Mapping[str, Part]) -> dict[str, Part]:
     """A data set's parts, all with the longest list of classes and one meaning for each label."""
     # Of equally long lists, the training part's sets the order.
     longest = parts[max(parts, key=lambda name: (len(parts[name].classes), name == "train"))].classes

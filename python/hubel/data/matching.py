@@ -1,7 +1,5 @@
 """Labels that follow class names from one list of classes to another."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Small NORB (LeCun, Huang and Bottou, 2004): stereo pairs of toys."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Python objects and large arrays as data sets."""
 
-from __future__ import annotations
-
 import os
 import zlib
 from collections.abc import Iterable, Mapping

@@ -1,13 +1,9 @@
 """The training, validation and test parts of a user's data."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import Generic, TypeVar
 
 from hubel.data.samples import Samples
 
-Kind = TypeVar("Kind", bound=Samples)
 # What folders, tables and arrays call each part.
 PART_NAMES = (
     dict.fromkeys(("train", "training"), "train")
@@ -16,7 +12,7 @@ PART_NAMES = (
 )
 
 
-class Parts(Generic[Kind]):
+class Parts[Kind: Samples]:
     """`test` is the only held-out part, or else a fixed fifth. `validation` is None unless there are two."""
 
     def __init__(self, found: Mapping[str, Kind]) -> None:

@@ -1,10 +1,8 @@
 """What all data sets have in common."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +17,6 @@ MOST_BYTES_IN_MEMORY = 1 << 30
 Array = NDArray[Any]
 Selection = slice | Sequence[int] | Array
 Size = tuple[int, int]
-Same = TypeVar("Same", bound="Samples")
 
 
 def is_image(x: Array) -> bool:
@@ -64,7 +61,7 @@ class Samples(ABC):
         """Some samples along the first axis of two arrays. Images are (N, C, H, W)."""
 
     @abstractmethod
-    def subset(self: Same, samples: Selection) -> Same:
+    def subset(self, samples: Selection) -> Self:
         """Some of the samples, by a slice, by their indices or by a mask."""
 
     @property
@@ -85,11 +82,11 @@ class Samples(ABC):
         """Its file's path, or else words for it."""
         return f"sample {index}"
 
-    def sample(self: Same, count: int, seed: int = 0) -> Same:
+    def sample(self, count: int, seed: int = 0) -> Self:
         """At most `count` samples, drawn at random."""
         return self.subset(np.sort(np.random.default_rng(seed).permutation(len(self))[:count]))
 
-    def split(self: Same, held_out: float = 0.2, seed: int = 0) -> tuple[Same, Same]:
+    def split(self, held_out: float = 0.2, seed: int = 0) -> tuple[Self, Self]:
         """The rest and a held-out share: of whole groups if there are groups, and otherwise of each class."""
         rng = np.random.default_rng(seed)
         units = np.arange(len(self)) if self.groups is None else self.groups

@@ -1,7 +1,5 @@
 """Finding a public data set's files in a folder, or downloading them."""
 
-from __future__ import annotations
-
 import gzip
 import os
 import tarfile

@@ -1,7 +1,5 @@
 """Data of any kind, as the engine's trainer takes it."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Generator, Iterable, Iterator, Sequence, Sized
 from contextlib import ExitStack
@@ -59,7 +57,7 @@ class _Stream:
     size: int | None = None
     labels: Array | None = None
     fitted = False
-    _batches: Generator[Any, None, None] | None = None
+    _batches: Generator[Any] | None = None
 
     def next(self) -> Any:
         return self._batches and next(self._batches, None)
@@ -96,7 +94,7 @@ class _BatchStream(_Stream):
         self._batches = _without_lone_last([*map(_core.tensor, as_pair(batch))] for batch in self._source)
 
 
-def _without_lone_last(batches: Iterator[list[Tensor]]) -> Generator[list[Tensor], None, None]:
+def _without_lone_last(batches: Iterator[list[Tensor]]) -> Generator[list[Tensor]]:
     """A last batch of one sample joins the one before it, since batch norm cannot train on it."""
     held: list[list[Tensor]] = []
     for batch in batches:

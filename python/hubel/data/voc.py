@@ -1,7 +1,5 @@
 """The segmentation task of PASCAL VOC2012 (Everingham et al.)."""
 
-from __future__ import annotations
-
 import io
 from pathlib import PurePosixPath
 

@@ -1,11 +1,8 @@
 """Reading ahead on threads."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,15 +10,12 @@ from hubel import _core
 from hubel.data.samples import Array
 from hubel.interrupts import deferred_ctrl_c
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 def default_workers() -> int:
     return min(_core.get_num_threads(), 16)
 
 
-def ahead(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Generator[Result, None, None]:
+def ahead[Item, Result](work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Generator[Result]:
     """`map` on threads that stay a few items ahead; with no workers, on this one."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -46,7 +40,7 @@ def ahead(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -
             del pool
 
 
-def in_chunks(work: Callable[[Array], Result], count: int, workers: int, words: str) -> Iterator[Result]:
+def in_chunks[Result](work: Callable[[Array], Result], count: int, workers: int, words: str) -> Iterator[Result]:
     """`work` on the indices below `count`, a few at a time, with a progress bar if that takes long."""
     from hubel.progress import counted
 

@@ -1,7 +1,5 @@
 """The data sets that are known by name, each with its default network and recipe."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path

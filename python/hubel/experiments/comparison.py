@@ -1,7 +1,5 @@
 """Trains variants of a network side by side, with the same initial weights and the same batches."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

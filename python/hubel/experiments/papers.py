@@ -1,7 +1,5 @@
 """The experiments of the two papers: their variants, recipes and results."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product

@@ -1,7 +1,5 @@
 """How a network is trained, as plain settings."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """A comparison's results, and their statistics."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -98,7 +96,7 @@ class Comparison:
                 line.insert(1, "Paper, %" if index == 0 else f"{paper[line[0]]:.2f}" if line[0] in paper else "")
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, ["-" * width for width in widths])
-        return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+        return "\n".join(f"| {' | '.join(map(str.ljust, line, widths, strict=True))} |" for line in lines)
 
     def __str__(self) -> str:
         return self.table()

@@ -1,7 +1,5 @@
 """The engine's collective operations, over MPI."""
 
-from __future__ import annotations
-
 import atexit
 import functools
 import os

@@ -1,7 +1,5 @@
 """Sums between GPUs, by NVIDIA's NCCL."""
 
-from __future__ import annotations
-
 import ctypes
 import importlib.util
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """What lets the engine call a forward pass that is written in Python."""
 
-from __future__ import annotations
-
 import operator
 import pickle
 import random
@@ -53,7 +51,7 @@ class Watch:
             if (
                 now != before
                 if isinstance(now, bytes)
-                else len(now) != len(before) or any(map(operator.is_not, now, before))
+                else len(now) != len(before) or any(map(operator.is_not, now, before, strict=True))
             ):
                 return True
         return False

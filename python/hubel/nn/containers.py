@@ -1,13 +1,9 @@
 """Modules that hold other modules."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar, overload
+from typing import Any, Self, overload
 
 from hubel.nn.module import Module
-
-L = TypeVar("L", bound="ModuleList")
 
 
 class Indexed(Module):
@@ -50,14 +46,14 @@ class ModuleList(Indexed):
     def _holding(self, children: list[tuple[str, Module]]) -> ModuleList:
         return ModuleList(module for _, module in children)
 
-    def append(self: L, module: Module) -> L:
+    def append(self, module: Module) -> Self:
         index = len(self._parts)
         while str(index) in self._parts:
             index += 1
         self.add_module(str(index), module)
         return self
 
-    def extend(self: L, modules: Iterable[Module]) -> L:
+    def extend(self, modules: Iterable[Module]) -> Self:
         for module in modules:
             self.append(module)
         return self

@@ -1,7 +1,5 @@
 """Initial weights, set in place, as in `torch.nn.init`."""
 
-from __future__ import annotations
-
 import math
 
 from hubel._core import Tensor

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
 import reprlib
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,11 +14,10 @@ from hubel._core import Module as EngineModule
 from hubel._core import Tensor
 from hubel.nn._tracing import Watch, compiling, flatten, outside_random_state
 from hubel.text import full_type_name
+from hubel.user_code import signature_of
 
 if TYPE_CHECKING:
     from hubel._core import TensorLike
-
-M = TypeVar("M", bound="Module")
 
 
 class Parameter(Tensor):
@@ -74,7 +72,7 @@ class Module:
         if tracing:
             args = _arrays_as_tensors(args)
             # A part that replaces this one in a model gets the inputs by their places alone.
-            bound = inspect.signature(self.forward).bind(*args, **kwargs) if kwargs else None
+            bound = signature_of(self.forward).bind(*args, **kwargs) if kwargs else None
             flatten((bound.args, bound.kwargs) if bound else args, inputs)
         outputs = self._core.run(inputs, body)
         return results[0](iter(outputs)) if tracing else results[0]
@@ -107,7 +105,7 @@ class Module:
         self._connect()
 
     @classmethod
-    def _round(cls: type[M], core: EngineModule, wrapped: dict[int, Any], *more: Any) -> M:
+    def _round(cls, core: EngineModule, wrapped: dict[int, Any], *more: Any) -> Self:
         """The Python side of a layer that the engine made. Its settings and `more` are its maker's arguments."""
         layer = cls.__new__(cls)
         arguments = (*(value for _, value in core.settings), *more)
@@ -266,7 +264,7 @@ class Module:
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         return (tensor for _, tensor in self.named_buffers(recurse))
 
-    def apply(self: M, fn: Callable[[Module], Any]) -> M:
+    def apply(self, fn: Callable[[Module], Any]) -> Self:
         """Call `fn` on every module, children first."""
         for child in self.children():
             child.apply(fn)
@@ -291,26 +289,26 @@ class Module:
     def training(self, mode: bool) -> None:
         self._core.set_modes(mode, self._core.frozen)
 
-    def train(self: M, mode: bool = True) -> M:
+    def train(self, mode: bool = True) -> Self:
         self._core.set_modes(mode, self._core.frozen)
         for child in self.children():
             child.train(mode)
         return self
 
-    def eval(self: M) -> M:
+    def eval(self) -> Self:
         return self.train(False)
 
-    def freeze(self: M) -> M:
+    def freeze(self) -> Self:
         """Keep all weights and running statistics as they are. Batch norm then uses the latter."""
         self._core.freeze(True)
         return self
 
-    def unfreeze(self: M) -> M:
+    def unfreeze(self) -> Self:
         """Undo `freeze`."""
         self._core.freeze(False)
         return self
 
-    def requires_grad_(self: M, requires_grad: bool = True) -> M:
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
         """As in PyTorch, this leaves running statistics running; `freeze` stops them too."""
         for parameter in self.parameters():
             parameter.requires_grad = requires_grad
@@ -319,15 +317,15 @@ class Module:
     def zero_grad(self) -> None:
         self._core.zero_grad()
 
-    def to(self: M, device: str) -> M:
+    def to(self, device: str) -> Self:
         """Move the parameters and buffers to "cpu", "cuda" or "cuda:N". Optimisers follow by themselves."""
         self._core.to(str(device))
         return self
 
-    def cuda(self: M) -> M:
+    def cuda(self) -> Self:
         return self.to("cuda")
 
-    def cpu(self: M) -> M:
+    def cpu(self) -> Self:
         return self.to("cpu")
 
     # Descriptions and copies

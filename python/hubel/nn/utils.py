@@ -1,7 +1,5 @@
 """Gradient clipping for steps taken by hand. `Trainer` has `clip_grad_norm`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from hubel import _core

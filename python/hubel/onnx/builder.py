@@ -1,7 +1,5 @@
 """Collects ONNX nodes, and turns a trace's open sizes into shape arithmetic."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

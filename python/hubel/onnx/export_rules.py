@@ -1,7 +1,5 @@
 """Each of Hubel's operations as standard ONNX operators. engine/src/ops has the order of their attributes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A model's graph as an ONNX graph."""
 
-from __future__ import annotations
-
 import os
 
 import onnx

@@ -1,7 +1,5 @@
 """Works out, while importing, the parts of an ONNX graph that compute only constants and sizes."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Sequence
@@ -88,7 +86,7 @@ def fold(node: onnx.NodeProto, inputs: list[Any], opset: int) -> Sizes | NDArray
         parts = [Sizes.of(value) for value in inputs]
         places = list(np.broadcast_arrays(*(part.places for part in parts)))
         columns = [Sizes(where, part.entries).flat() for where, part in zip(places, parts, strict=True)]
-        entries = list(map(function, *columns))
+        entries = list(map(function, *columns, strict=True))
         if kind in _COMPARISONS:
             return np.array(entries, bool).reshape(places[0].shape)
         return Sizes(np.arange(len(entries)).reshape(places[0].shape), entries)

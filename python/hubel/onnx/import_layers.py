@@ -1,7 +1,5 @@
 """Nodes with constant weights as layers, under the paths that they had before they were exported."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -4,8 +4,6 @@ A rule takes a node's attributes, and gives the function of its inputs. Both rai
 honour, and an attribute that a rule does not name is refused too.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable

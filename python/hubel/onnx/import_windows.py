@@ -1,7 +1,5 @@
 """The import rules of convolution, pooling and resizing."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

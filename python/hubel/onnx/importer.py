@@ -1,7 +1,5 @@
 """An ONNX graph as a module that runs it, and from that a model."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import re
@@ -222,7 +220,7 @@ def from_proto(
         f"the ONNX graph has {len(ports)} inputs; expected one or more, and a shape for each",
     )
     stored_steps, stored_classes = metadata.read(proto)
-    example = tuple(map(_example, ports, shapes))
+    example = tuple(map(_example, ports, shapes, strict=True))
     model = hb.compile(
         interpreter.module, example, preprocess or stored_steps, stored_classes if classes is None else classes
     )

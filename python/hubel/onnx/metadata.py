@@ -1,7 +1,5 @@
 """A model's preprocessing and class names, as an ONNX file's metadata."""
 
-from __future__ import annotations
-
 import json
 
 import onnx

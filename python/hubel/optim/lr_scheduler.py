@@ -1,7 +1,5 @@
 """Learning-rate schedules, as in PyTorch. Call `step` yourself, or give one to a `Trainer`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from hubel import _core

@@ -1,7 +1,5 @@
 """A model's results as one HTML page, which needs no other file and runs no script."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from importlib import resources

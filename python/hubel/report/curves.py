@@ -1,7 +1,5 @@
 """A run's curves, as SVG."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """HTML in which anything that is not marked otherwise is text."""
 
-from __future__ import annotations
-
 import base64
 import html
 import io

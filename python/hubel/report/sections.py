@@ -1,7 +1,5 @@
 """The report's tables and pictures."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np
