@@ -52,7 +52,7 @@ def _samples_of(data: Any) -> Samples:
 def _object_parts(source: Any, stream: bool | None) -> dict[str, Lazy]:
     several = isinstance(source, tuple) and len(source) in (2, 3) and not is_array_pair(source)
     names = ("train", "validation", "test") if several and len(source) == 3 else ("train", "test")
-    given = dict(zip(names, map(_samples_of, source if several else [source]), strict=True))
+    given = dict(zip(names, map(_samples_of, source if several else [source]), strict=False))
     bare = {name: data for name, data in given.items() if isinstance(data, Dataset) and not data.classes}
     given |= dataset_parts(bare, "the data", stream) if bare else {}
     return alike(
