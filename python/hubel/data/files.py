@@ -108,4 +108,4 @@ class ImageFiles(Lazy):
         return self._masks is not None
 
     def name_of(self, index: int) -> str:
-        return self._images.shown(self._numbers[index])
+        return self._images.shown(int(self._numbers[index]))
