@@ -248,17 +248,9 @@ def test_fused_formulas_give_the_cpus_gradients(kind, maps, shape, gpu, rng):
         hb.Trainer(net, hb.optim.SGD(net.parameters(), 10)).step(x, labels)
         return np.concatenate([(a.numpy() - b).ravel() for a, b in zip(net.parameters(), before, strict=True)])
 
-    # Five images leave the last bundle short. In about one draw of ten, a ReLU or a maximum tips the other way.
+    # In about one draw of ten, a ReLU or a maximum tips the other way.
     draws = ((normal(rng, 5, maps, *shape), rng.integers(0, maps, (5, *shape))) for _ in range(3))
     assert any(error(gradients("cuda", *batch), gradients("cpu", *batch)) < 1e-5 for batch in draws)
-
-
-def test_usual_networks_interpret_only_small_formulas(gpu, rng):
-    x, labels = normal(rng, 2, 8, 5, 5), rng.integers(0, 8, (2, 5, 5))
-    kinds = "skip", "projection", "bias ReLU", "norm ReLU"
-    net = nn.Sequential(*[stage(kind, 8, nn.MaxPool2d(3, 1, 1)) for kind in kinds]).to("cuda")
-    rows = hb.Trainer(net, hb.optim.SGD(net.parameters(), 0.1)).profile(x, labels).rows
-    assert max(row.bytes for row in rows if "interpreted" in row.operations) < x.nbytes
 
 
 def test_the_command_line_trains_and_predicts(gpu, rng, tmp_path):

@@ -150,7 +150,7 @@ void Committer::judge() const {
   launch(Judge{staged, fault_record()}, 1, threads * sizeof(Squares));
 }
 
-void Committer::apply() const { launch<4>(Apply{{table_, entries_, blocks_, verdict_}}, blocks_); }
+void Committer::apply() const { launch(Apply{{table_, entries_, blocks_, verdict_}}, blocks_); }
 
 void Committer::resume() const {
   check(cudaMemsetAsync(verdict_.data(), 0, sizeof(Verdict), stream()), "clearing memory");

@@ -18,51 +18,49 @@ struct Reach {
 };
 
 /// Receptive fields. The outer index is a pixel, and the inner one counts taps and their channels.
-template <bool deep, bool dynamic>
+template <bool deep>
 struct Patches {
   static constexpr bool inner_is_depth = deep;
   const float* data;
   Reach rows, columns;
   Divisor<int> group_channels;
   int channels;
-  /// For dynamic fields.
-  const std::uint8_t* shifts = nullptr;
-  int pixels = 0;
-  bool vectors = group_channels.value() % 4 == 0;
+  /// Null for square fields.
+  const std::uint8_t* templates;
 
-  /// `origin` is where the first tap would read.
   struct Pixel {
-    const float* origin;
-    int number, y, x;
+    int number, image, y, x;
   };
   struct Tap {
-    Index offset;
-    int number, y, x;
+    int number, y, x, channel;
   };
 
-  __device__ Index offset(Index y, int x) const { return (y * columns.size + x) * channels; }
-
-  __device__ Pixel outer(int group, int number) const {
+  __device__ Pixel outer(int number) const {
     int image = number;
     const int x = columns.origin + columns.positions.take(image) * columns.stride;
     const int y = rows.origin + rows.positions.take(image) * rows.stride;
-    return {data + (offset(Index{image} * rows.size + y, x) + group * group_channels.value()), number, y, x};
+    return {number, image, y, x};
   }
 
   __device__ Tap inner(int number) const {
     const int channel = group_channels.take(number);
     int k = number;
     const int x = columns.taps.take(k) * columns.step;
-    return {offset(k * rows.step, x) + channel, number, k * rows.step, x};
+    return {number, k * rows.step, x, channel};
   }
 
-  __device__ Element element(const Pixel& pixel, const Tap& tap) const {
-    Shift shift{0, 0};
-    if constexpr (dynamic) shift = unpacked(shifts[Index{tap.number} * pixels + pixel.number]);
-    // A negative number turns into a large one.
-    const bool inside = static_cast<unsigned>(pixel.y + tap.y + shift.down) < static_cast<unsigned>(rows.size) &&
-                        static_cast<unsigned>(pixel.x + tap.x + shift.right) < static_cast<unsigned>(columns.size);
-    return {pixel.origin + (tap.offset + offset(shift.down, shift.right)), inside};
+  __device__ const float* address(int group, const Pixel& pixel, const Tap& tap) const {
+    int y = pixel.y + tap.y;
+    int x = pixel.x + tap.x;
+    if (templates != nullptr) {
+      const Shift shift =
+          template_shift(templates[Index{pixel.number} * (rows.taps.value() * columns.taps.value()) + tap.number]);
+      y += shift.down;
+      x += shift.right;
+    }
+    if (y < 0 || y >= rows.size || x < 0 || x >= columns.size) return nullptr;
+    return data + ((Index{pixel.image} * rows.size + y) * columns.size + x) * channels +
+           group * group_channels.value() + tap.channel;
   }
 };
 
@@ -72,15 +70,16 @@ struct TapWeights {
   const float* data;
   Divisor<int> filters, taps_across;
   Index filter_stride, row_stride, column_stride;
-  bool vectors;
 
-  __device__ const float* outer(int group, int number) const {
-    const Index filter = Index{group} * filters.value() + filters.take(number);
+  __device__ Index outer(int number) const {
+    const Index offset = filters.take(number) * filter_stride;
     const int across = taps_across.take(number);
-    return data + (filter * filter_stride + number * row_stride + across * column_stride);
+    return offset + number * row_stride + across * column_stride;
   }
   __device__ int inner(int channel) const { return channel; }
-  __device__ Element element(const float* line, int channel) const { return {line + channel}; }
+  __device__ const float* address(int group, Index line, int channel) const {
+    return data + Index{group} * filters.value() * filter_stride + line + channel;
+  }
 };
 
 int narrow(Index number) {
@@ -130,14 +129,14 @@ class Convolution final : public Kernel {
     if (DynamicFields::are_in(job)) fields_.emplace(job, shape, room_);
     const Index pixels = s_.batch * s_.rows.output * s_.columns.output;
     if (pass == Pass::Forward) {
-      products_.emplace_back(ProductShape{s_.groups, pixels, filters_, field_}, ResultLayout{filters_, s_.out_channels},
-                             true, room_);
+      products_.emplace_back(ProductShape{s_.groups, pixels, filters_, field_},
+                             ResultLayout{filters_, 1, s_.out_channels}, true, room_);
     } else if (pass == Pass::WeightGrad) {
-      products_.emplace_back(ProductShape{s_.groups, filters_, field_, pixels}, ResultLayout{filters_ * field_, field_},
-                             true, room_);
+      products_.emplace_back(ProductShape{s_.groups, field_, filters_, pixels},
+                             ResultLayout{filters_ * field_, field_, 1}, true, room_);
     } else if (fields_) {
       tap_grads_ = room_.take(pixels * field_);
-      products_.emplace_back(ProductShape{1, pixels, field_, filters_}, ResultLayout{0, field_}, true, room_);
+      products_.emplace_back(ProductShape{1, pixels, field_, filters_}, ResultLayout{0, 1, field_}, true, room_);
     } else {
       plan_phases();
     }
@@ -160,7 +159,7 @@ class Convolution final : public Kernel {
         unreached_ -= pixels;
         phases_.emplace_back(down, across);
         products_.emplace_back(ProductShape{s_.groups, s_.batch * pixels, channels_, taps * filters_},
-                               ResultLayout{channels_, s_.columns.stride * s_.in_channels, s_.rows.stride * line,
+                               ResultLayout{channels_, 1, s_.columns.stride * s_.in_channels, s_.rows.stride * line,
                                             s_.rows.input * line, down.first * line + across.first * s_.in_channels,
                                             across.reach.positions, down.reach.positions},
                                pixels == s_.rows.input * s_.columns.input, room_);
@@ -168,61 +167,48 @@ class Convolution final : public Kernel {
     }
   }
 
+  template <bool deep>
+  Patches<deep> patches(const float* x, const std::uint8_t* templates) const {
+    return {x, forward_reach(s_.rows), forward_reach(s_.columns), channels_, narrow(s_.in_channels), templates};
+  }
+
   template <bool tensor_cores>
   void run(Buffers buffers, void* workspace) const {
     const float* const first = buffer(buffers, node_.inputs[0]);
     const float* const second = buffer(buffers, node_.inputs[1]);
     float* const result = buffer(buffers, node_.outputs[0]);
-    const std::uint8_t* const shifts = fields_ ? fields_->resolve(buffers, workspace) : nullptr;
-    if (pass_ != Pass::InputGrad) {
-      fields_ ? run_on_patches<tensor_cores, true>(first, second, shifts, result, workspace)
-              : run_on_patches<tensor_cores, false>(first, second, shifts, result, workspace);
-    } else if (fields_) {
-      products_[0].run<false>(Matrix<true>{first, filters_, 0}, Matrix<false>{second, field_, 0},
-                              tap_grads_.in(workspace), workspace);
-      fields_->collect(shifts, tap_grads_.in(workspace), result);
-    } else {
-      run_phases<tensor_cores>(first, second, result, workspace);
-    }
-  }
-
-  template <bool tensor_cores, bool dynamic>
-  void run_on_patches(const float* x, const float* other, const std::uint8_t* shifts, float* result,
-                      void* workspace) const {
-    const auto patches = [&]<bool deep>(std::bool_constant<deep>) {
-      return Patches<deep, dynamic>{x,
-                                    forward_reach(s_.rows),
-                                    forward_reach(s_.columns),
-                                    channels_,
-                                    narrow(s_.in_channels),
-                                    shifts,
-                                    static_cast<int>(s_.batch * s_.rows.output * s_.columns.output)};
-    };
+    const std::uint8_t* const templates = fields_ ? fields_->resolve(buffers, workspace) : nullptr;
+    const bool vectors = channels_ % 4 == 0 && (pass_ == Pass::Forward || filters_ % 4 == 0);
     if (pass_ == Pass::Forward) {
-      products_[0].run<tensor_cores>(patches(std::true_type{}), Matrix<true>{other, field_, filters_ * field_}, result,
-                                     workspace);
+      products_[0].run<tensor_cores>(patches<true>(first, templates), Matrix<true>{second, field_, filters_ * field_},
+                                     vectors, result, workspace);
+    } else if (pass_ == Pass::WeightGrad) {
+      products_[0].run<tensor_cores>(patches<false>(first, templates), Matrix<false>{second, s_.out_channels, filters_},
+                                     vectors, result, workspace);
+    } else if (fields_) {
+      products_[0].run<false>(Matrix<true>{first, filters_, 0}, Matrix<false>{second, field_, 0}, vectors,
+                              tap_grads_.in(workspace), workspace);
+      fields_->collect(templates, tap_grads_.in(workspace), result);
     } else {
-      products_[0].run<tensor_cores>(Matrix<false>{other, s_.out_channels, filters_}, patches(std::false_type{}),
-                                     result, workspace);
+      run_phases<tensor_cores>(first, second, vectors, result, workspace);
     }
   }
 
   template <bool tensor_cores>
-  void run_phases(const float* dy, const float* weight, float* dx, void* workspace) const {
+  void run_phases(const float* dy, const float* weight, bool vectors, float* dx, void* workspace) const {
     const Index floats = s_.batch * s_.rows.input * s_.columns.input * s_.in_channels;
     if (unreached_ > 0) check(cudaMemsetAsync(dx, 0, floats * sizeof(float), stream()), "clearing memory");
     const Index line = s_.columns.kernel * channels_;
     for (size_t i = 0; i < phases_.size(); ++i) {
       const auto& [down, across] = phases_[i];
-      const Patches<true, false> gradients{dy, down.reach, across.reach, filters_, narrow(s_.out_channels)};
+      const Patches<true> gradients{dy, down.reach, across.reach, filters_, narrow(s_.out_channels), nullptr};
       const TapWeights weights{weight + down.first_tap * line + across.first_tap * channels_,
                                filters_,
                                across.reach.taps,
                                field_,
                                down.tap_step * line,
-                               across.tap_step * channels_,
-                               channels_ % 4 == 0};
-      products_[i].run<tensor_cores>(gradients, weights, dx, workspace);
+                               across.tap_step * channels_};
+      products_[i].run<tensor_cores>(gradients, weights, vectors, dx, workspace);
     }
   }
 

@@ -41,48 +41,18 @@ class Divisor {
   Unsigned magic_;
 };
 
-/// Rows that one thread takes together, so that their loads overlap: as a rule, one pixel of several images.
-struct Bundle {
-  static constexpr int most = 4;
-  Index first_image, pixel;
-  int size;
-
-  /// A short bundle repeats its first row, so that loading needs no branch.
-  HUBEL_SHARED Index image(int member) const { return first_image + (member < size ? member : 0); }
-};
-
-struct Bundles {
-  Bundles() = default;
-  /// The last image may be cut short.
-  Bundles(Index row_count, Index image_pixels) : rows(row_count), pixels(image_pixels) {}
-
-  Index count() const { return ceil_div(rows, Bundle::most * pixels.value()) * pixels.value(); }
-  HUBEL_SHARED Bundle operator[](Index number) const {
-    const Index pixel = pixels.take(number);
-    Bundle bundle{number * Bundle::most, pixel, 0};
-    for (int k = 0; k < Bundle::most; ++k) bundle.size += (bundle.first_image + k) * pixels.value() + pixel < rows;
-    return bundle;
-  }
-  HUBEL_SHARED Index row(const Bundle& bundle, int member) const {
-    return bundle.image(member) * pixels.value() + bundle.pixel;
-  }
-
-  Index rows = 0;
-  Divisor<Index> pixels;
-};
-
 /// Lays blocks over rows of channels. A thread keeps its `width` columns, and steps through rows.
 struct RowGrid {
   RowGrid() = default;
-  /// Each thread takes one row, or more if there would be over `most_parts` blocks down.
-  RowGrid(Index row_count, Index column_count, Index most_parts)
+  /// Each thread takes about `rows_each` rows, or more if there would be over `most_parts` blocks down.
+  RowGrid(Index row_count, Index column_count, Index rows_each, Index most_parts)
       : rows(row_count), columns(column_count), width(columns % 4 == 0 ? 4 : 1) {
     const Index packs = columns / width;
     const Index blocks_across = ceil_div(packs, threads);
     across = ceil_div(packs, blocks_across);
     column_blocks = blocks_across;
     down = threads / across.value();
-    parts = std::min(ceil_div(rows, down), most_parts);
+    parts = std::min(ceil_div(rows, down * rows_each), most_parts);
   }
 
   Index blocks() const { return parts * column_blocks.value(); }

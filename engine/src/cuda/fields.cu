@@ -5,14 +5,13 @@ namespace hubel::cuda {
 namespace {
 
 struct Resolve {
-  static constexpr int at_once = 8;
-  std::uint8_t* shifts;
+  std::uint8_t* indices;
   /// Without a choice, each neuron of each sample has a template of its own.
   const Index *templates, *choice;
   bool draws;
   float rate;
-  Index bank_size, taps;
-  Divisor<Index> neurons;
+  Index bank_size;
+  Divisor<Index> taps, neurons;
   Fault* fault;
 
   __device__ Index chosen(Index sample, Index neuron) const {
@@ -25,28 +24,22 @@ struct Resolve {
     return -1;
   }
 
-  __device__ int checked(Index index) const {
-    if (index >= 0 && index < template_shifts) return static_cast<int>(index);
+  __device__ Index checked(Index index) const {
+    if (index >= 0 && index < template_shifts) return index;
     report(fault, index_fault(Fault::TemplateIndex, index, template_shifts));
     return 0;
   }
 
-  /// A thread takes one neuron. There are enough to check the whole bank, whichever templates are chosen.
+  /// There are threads enough to check the whole bank, whichever templates are chosen.
   __device__ void operator()(Index i) const {
-    if (choice != nullptr && i < bank_size * taps) checked(templates[i]);
+    if (choice != nullptr && i < bank_size * taps.value()) checked(templates[i]);
     if (i >= count) return;
     Index sample = i;
+    const Index tap = taps.take(sample);
+    const Index own = sample;
     const Index neuron = neurons.take(sample);
-    const Index number = choice != nullptr ? chosen(sample, neuron) : i;
-    for (Index first = 0; first < taps; first += at_once) {
-      Index found[at_once];
-      HUBEL_DEVICE_UNROLL for (int k = 0; k < at_once; ++k) found[k] =
-          number >= 0 && first + k < taps ? templates[number * taps + first + k] : 0;
-      HUBEL_DEVICE_UNROLL for (int k = 0; k < at_once; ++k) {
-        if (first + k < taps)
-          shifts[(first + k) * count + i] = static_cast<std::uint8_t>(packed(template_shift(checked(found[k]))));
-      }
-    }
+    const Index number = choice != nullptr ? chosen(sample, neuron) : own;
+    indices[i] = static_cast<std::uint8_t>(number < 0 ? 0 : checked(templates[number * taps.value() + tap]));
   }
 
   Index count;
@@ -55,50 +48,36 @@ struct Resolve {
 /// A thread asks all neurons that could have read its pixel, so no sum depends on the threads' order.
 template <int width>
 struct Collect {
-  static constexpr int span = 2 * template_reach + 1;
   float* result;
   const float* taps;
-  const std::uint8_t* shifts;
+  const std::uint8_t* indices;
   SlidingAxis rows, columns;
-  Index channels, neurons;
+  Index channels;
   Divisor<Index> packs, across, down;
   Divisor<int> row_stride, column_stride;
 
-  /// The neuron along one axis whose tap reads this place if it is moved by `move - template_reach`, or -1.
-  __device__ static int reader(const SlidingAxis& axis, const Divisor<int>& stride, int place, int tap, int move) {
-    int neuron =
-        place - (move - template_reach) + static_cast<int>(axis.padding) - tap * static_cast<int>(axis.dilation);
-    return neuron >= 0 && stride.take(neuron) == 0 && neuron < static_cast<int>(axis.output) ? neuron : -1;
+  /// The neuron along one axis whose unmoved tap reads this place, or -1.
+  __device__ static int reader(const SlidingAxis& axis, const Divisor<int>& stride, Index place, int tap) {
+    auto neuron = static_cast<int>(place + axis.padding - tap * axis.dilation);
+    return neuron >= 0 && stride.take(neuron) == 0 && neuron < axis.output ? neuron : -1;
   }
 
   __device__ void operator()(Index i) const {
     Index image = i;
     const Index channel = packs.take(image) * width;
-    const auto x = static_cast<int>(across.take(image));
-    const auto y = static_cast<int>(down.take(image));
-    const auto line = static_cast<int>(columns.output);
-    const auto first = static_cast<int>(image * rows.output) * line;
+    const Index x = across.take(image);
+    const Index y = down.take(image);
     auto total = Pack<width>::filled(0);
-    for (int k = 0; k < rows.kernel; ++k) {
-      HUBEL_DEVICE_ROLL for (int l = 0; l < columns.kernel; ++l) {
-        const Index tap = k * columns.kernel + l;
-        const auto neuron = [&](int move) {
-          const int row = reader(rows, row_stride, y, k, move / span);
-          const int column = reader(columns, column_stride, x, l, move % span);
-          return row < 0 || column < 0 ? -1 : first + row * line + column;
-        };
-        // About one of the moves is real, so they are all found before any gradient is read.
-        unsigned real = 0;
-        HUBEL_DEVICE_UNROLL for (int move = 0; move < template_shifts; ++move) {
-          const int number = neuron(move);
-          const int shift = number >= 0 ? shifts[tap * neurons + number] : -1;
-          if (shift == packed({move / span - template_reach, move % span - template_reach})) real |= 1U << move;
-        }
-        while (real != 0) {
-          const int move = 31 - __clz(static_cast<int>(real));
-          real ^= 1U << move;
-          const auto values =
-              Pack<width>::load(taps + (neuron(move) * rows.kernel * columns.kernel + tap) * channels + channel);
+    HUBEL_DEVICE_ROLL for (int index = 0; index < template_shifts; ++index) {
+      const Shift shift = template_shift(index);
+      for (int k = 0; k < rows.kernel; ++k) {
+        const int row = reader(rows, row_stride, y - shift.down, k);
+        for (int l = 0; l < columns.kernel && row >= 0; ++l) {
+          const int column = reader(columns, column_stride, x - shift.right, l);
+          const Index tap =
+              (((image * rows.output + row) * columns.output + column) * rows.kernel + k) * columns.kernel + l;
+          if (column < 0 || indices[tap] != index) continue;
+          const auto values = Pack<width>::load(taps + tap * channels + channel);
           HUBEL_DEVICE_UNROLL for (int lane = 0; lane < width; ++lane) total[lane] += values[lane];
         }
       }
@@ -107,13 +86,15 @@ struct Collect {
   }
 };
 
-Index neuron_count(const SlidingShape& s) { return s.batch * s.rows.output * s.columns.output; }
-
 template <int width>
-void collect_taps(const SlidingShape& s, const std::uint8_t* shifts, const float* taps, float* result) {
+void collect_taps(const SlidingShape& s, const std::uint8_t* indices, const float* taps, float* result) {
   for_each(s.batch * s.rows.input * s.columns.input * s.in_channels / width,
-           Collect<width>{result, taps, shifts, s.rows, s.columns, s.in_channels, neuron_count(s),
-                          s.in_channels / width, s.columns.input, s.rows.input, s.rows.stride, s.columns.stride});
+           Collect<width>{result, taps, indices, s.rows, s.columns, s.in_channels, s.in_channels / width,
+                          s.columns.input, s.rows.input, s.rows.stride, s.columns.stride});
+}
+
+Index tap_count(const SlidingShape& s) {
+  return s.batch * s.rows.output * s.columns.output * s.rows.kernel * s.columns.kernel;
 }
 
 }  // namespace
@@ -123,19 +104,19 @@ DynamicFields::DynamicFields(const Job& job, const SlidingShape& shape, Room& ro
       shape_(shape),
       bank_size_(node_.inputs[3] != no_value ? job.input(2).dims[0] : 0),
       draws_(bank_size_ > 0 && job.input(3).dims.empty()),
-      shifts_(room.take<std::uint8_t>(neuron_count(shape) * shape.rows.kernel * shape.columns.kernel)) {}
+      indices_(room.take<std::uint8_t>(tap_count(shape))) {}
 
 const std::uint8_t* DynamicFields::resolve(Buffers buffers, void* workspace) const {
   const Index taps = shape_.rows.kernel * shape_.columns.kernel;
-  for_each(std::max(neuron_count(shape_), bank_size_ * taps),
-           Resolve{shifts_.in(workspace), buffer<Index>(buffers, node_.inputs[2]),
+  for_each(std::max(tap_count(shape_), bank_size_ * taps),
+           Resolve{indices_.in(workspace), buffer<Index>(buffers, node_.inputs[2]),
                    buffer<Index>(buffers, node_.inputs[3]), draws_, static_cast<float>(node_.reals[0]), bank_size_,
-                   taps, shape_.rows.output * shape_.columns.output, fault_record(), neuron_count(shape_)});
-  return shifts_.in(workspace);
+                   taps, shape_.rows.output * shape_.columns.output, fault_record(), tap_count(shape_)});
+  return indices_.in(workspace);
 }
 
-void DynamicFields::collect(const std::uint8_t* shifts, const float* taps, float* input_grad) const {
-  (shape_.in_channels % 4 == 0 ? collect_taps<4> : collect_taps<1>)(shape_, shifts, taps, input_grad);
+void DynamicFields::collect(const std::uint8_t* indices, const float* taps, float* input_grad) const {
+  (shape_.in_channels % 4 == 0 ? collect_taps<4> : collect_taps<1>)(shape_, indices, taps, input_grad);
 }
 
 }  // namespace hubel::cuda

@@ -4,12 +4,7 @@
 
 namespace hubel::cuda {
 
-HUBEL_SHARED inline int packed(Shift shift) {
-  return (shift.down + template_reach) << 4 | (shift.right + template_reach);
-}
-HUBEL_SHARED inline Shift unpacked(int byte) { return {(byte >> 4) - template_reach, (byte & 15) - template_reach}; }
-
-/// A C-layer's dynamic receptive fields, as packed shifts that lie as [tap][neuron].
+/// A C-layer's dynamic receptive fields, as one byte for each neuron and tap: its template's index.
 class DynamicFields {
  public:
   static bool are_in(const Job& job) { return job.anchor->inputs.size() > 2; }
@@ -18,14 +13,14 @@ class DynamicFields {
   /// Draws or looks up the fields, and checks them.
   const std::uint8_t* resolve(Buffers buffers, void* workspace) const;
   /// Adds the gradients of the taps, which lie as [neuron][tap][channel], up where each was read.
-  void collect(const std::uint8_t* shifts, const float* taps, float* input_grad) const;
+  void collect(const std::uint8_t* indices, const float* taps, float* input_grad) const;
 
  private:
   const Node& node_;
   SlidingShape shape_;
   Index bank_size_;
   bool draws_;
-  Room::Part<std::uint8_t> shifts_;
+  Room::Part<std::uint8_t> indices_;
 };
 
 }  // namespace hubel::cuda

@@ -5,6 +5,16 @@
 namespace hubel::cuda {
 namespace {
 
+struct Stored {
+  const float* data;
+  Index columns;
+
+  template <int width>
+  __device__ Pack<width> at(Index row, Index column) const {
+    return data != nullptr ? Pack<width>::load(data + row * columns + column) : Pack<width>::filled(0);
+  }
+};
+
 /// A block takes a few columns of one sum.
 struct FinishSums {
   static constexpr int across = 4, lanes = threads / across;
@@ -44,29 +54,15 @@ void Formulas::finish_sums(Buffers buffers, const Program& program) const {
   launch(finish, ceil_div(list_.columns, FinishSums::across) * program.sum_count, threads * sizeof(Sums<double, 2>));
 }
 
-void Formulas::run(Buffers buffers, void* workspace, float* loose) const {
-  const Program program = bind(buffers, workspace, loose);
-  const auto interpret = [&]<int width>(const Interpreter<width>& body) {
-    // In the end the temporaries' memory serves to merge the threads' sums.
-    const Index temporaries = Index{temporaries_} * threads * Index{sizeof(Pack<width>)};
-    launch<3>(body, program.grid.blocks(),
-              std::max(temporaries, program.sum_count > 0 ? ChannelSum<width>::shared_bytes : 0));
-  };
-  if (compiled_ != nullptr) {
-    compiled_(program);
-  } else {
-    program.grid.width == 4 ? interpret(Interpreter<4>{program}) : interpret(Interpreter<1>{program});
-  }
-  finish_sums(buffers, program);
+void Formulas::run(Buffers buffers, void* workspace, const float* from, float* target) const {
+  interpret<4>(*this, Stored{from, list_.columns}, buffers, workspace, target);
 }
 
 KernelPointer prepare_formulas(const Job& job) {
   Room room;
   const auto formulas = std::make_shared<const Formulas>(FormulaList::writer(job), room);
-  KernelPointer kernel =
-      simple_kernel([formulas](Buffers buffers, void* workspace) { formulas->run(buffers, workspace); }, room.bytes());
-  kernel->algorithm = formulas->is_compiled() ? "" : "interpreted";
-  return kernel;
+  return simple_kernel([formulas](Buffers buffers, void* workspace) { formulas->run(buffers, workspace); },
+                       room.bytes());
 }
 
 }  // namespace hubel::cuda

@@ -1,11 +1,37 @@
 #pragma once
 
-// The kernel that runs any list of formulas and sums. All threads take the same branches, and one
-// decoding serves a pack of four.
+// The kernel that runs a job's formulas and sums on each value that a producer gives. All threads take
+// the same branches, and one decoding serves a pack of four, so memory still sets the pace.
 
-#include "cuda/channel_sum.cuh"
+#include "cuda/launch.cuh"
+#include "cuda/program.h"
 
 namespace hubel::cuda {
+
+/// Reads a Source in one thread's columns.
+template <int width>
+class Reader {
+ public:
+  using Values = Pack<width>;
+
+  __device__ Reader(const Source& source, Index column)
+      : data_(source.data + column),
+        scale_(source.scale != nullptr ? Values::load(source.scale + column) : Values::filled(1)),
+        shift_(source.shift != nullptr ? Values::load(source.shift + column) : Values::filled(0)),
+        floor_(source.rectifies ? 0 : -INFINITY) {}
+
+  /// These are apart so that a thread can start several loads before it waits for one.
+  __device__ Values load(Index offset) const { return Values::load(data_ + offset); }
+  __device__ float transform(const Values& loaded, int lane) const {
+    const float value = loaded[lane] * scale_[lane] + shift_[lane];
+    return floor_ > value ? floor_ : value;
+  }
+
+ private:
+  const float* data_;
+  Values scale_, shift_;
+  float floor_;
+};
 
 /// One thread's run through a program.
 template <int width>
@@ -14,6 +40,8 @@ class Machine {
   using Values = Pack<width>;
 
   __device__ Machine(const Program& program, Index column) : p_(program), column_(column) {}
+
+  __device__ Values& pack(int number) const { return shared<Values>()[number * threads + threadIdx.x]; }
 
   __device__ void run_steps(Index row) const {
     HUBEL_DEVICE_ROLL for (int i = 0; i < p_.step_count; ++i) {
@@ -31,16 +59,55 @@ class Machine {
     }
   }
 
-  __device__ void add_to(ChannelSum<width>& total, const Program::Sum& sum, Index row) const {
-    const Values value = fetch(sum.operands[0], row);
-    const bool pairs = sum.kind == SumKind::Covariance;
-    total.add(sum.kind, value, pairs ? fetch(sum.operands[1], row) : value,
-              pairs ? fetch(sum.operands[2], row) : value);
+  /// Moments are taken about a thread's first value, so that a large mean cancels before any rounding.
+  __device__ void add_to_sums(Index row, bool is_first) const {
+    HUBEL_DEVICE_ROLL for (int s = 0; s < p_.sum_count; ++s) {
+      const Program::Sum& sum = p_.sums[s];
+      const bool moments = sum.kind == SumKind::Moments;
+      const Values value = fetch(sum.operands[0], row);
+      const Values other = sum.kind == SumKind::Covariance ? fetch(sum.operands[1], row) : value;
+      if (is_first) {
+        pack(3 * s) = sum.kind == SumKind::Covariance ? fetch(sum.operands[2], row) : value;
+        pack(3 * s + 1) = pack(3 * s + 2) = Values::filled(0);
+      }
+      const Values centre = pack(3 * s);
+      Values first = pack(3 * s + 1);
+      Values second = pack(3 * s + 2);
+      HUBEL_DEVICE_UNROLL for (int i = 0; i < width; ++i) {
+        const float deviation = other[i] - centre[i];
+        const float term = moments ? deviation : value[i];
+        first[i] += term;
+        second[i] += term * deviation;
+      }
+      pack(3 * s + 1) = first;
+      pack(3 * s + 2) = second;
+    }
+  }
+
+  /// Merges the block's threads, of which this one has seen `count` rows.
+  __device__ void store_sums(const RowGrid::Place& place, int count) const {
+    using Totals = Sums<double, 2 * width>;
+    HUBEL_DEVICE_ROLL for (int s = 0; s < p_.sum_count; ++s) {
+      Totals own;
+      HUBEL_DEVICE_UNROLL for (int i = 0; i < width; ++i) {
+        if (count == 0) continue;
+        const double centre = p_.sums[s].kind == SumKind::Moments ? pack(3 * s)[i] : 0;
+        const double linear = pack(3 * s + 1)[i];
+        own.values[i] = centre * count + linear;
+        own.values[width + i] = pack(3 * s + 2)[i] + centre * (own.values[i] + linear);
+      }
+      auto* const scratch = reinterpret_cast<Totals*>(shared<Values>() + p_.first_temporary() * threads);
+      own = merge_lanes(own, scratch, place.lane, p_.grid.down, p_.grid.across.value());
+      if (place.lane != 0 || !place.active) continue;
+      double* const to = p_.totals + (Index{place.part} * p_.sum_count + s) * 2 * p_.grid.columns + column_;
+      HUBEL_DEVICE_UNROLL for (int i = 0; i < width; ++i) {
+        to[i] = own.values[i];
+        to[p_.grid.columns + i] = own.values[width + i];
+      }
+    }
   }
 
  private:
-  __device__ Values& pack(int number) const { return shared<Values>()[number * threads + threadIdx.x]; }
-
   __device__ Values fetch(int slot, Index row) const {
     const Program::Slot where = p_.slots[slot];
     const float* from = p_.addresses[slot];
@@ -109,28 +176,40 @@ class Machine {
   Index column_;
 };
 
-template <int width>
+/// `producer.at<width>(row, column)` gives the anchor's values.
+template <class Producer, int width>
 struct Interpreter {
   Program p;
+  Producer producer;
 
   __device__ void operator()() const {
     const RowGrid::Place place = p.grid.place(static_cast<int>(blockIdx.x), static_cast<int>(threadIdx.x));
     const Machine<width> machine(p, place.column);
-    ChannelSum<width> totals[Program::most_sums];
-    for (Index number = place.row; number < p.grid.rows; number += p.grid.row_step()) {
-      const Bundle bundle = p.bundles[number];
-      HUBEL_DEVICE_ROLL for (int k = 0; k < bundle.size; ++k) {
-        const Index row = p.bundles.row(bundle, k);
-        machine.run_steps(row);
-        HUBEL_DEVICE_UNROLL for (int s = 0; s < Program::most_sums; ++s) {
-          if (s < p.sum_count) machine.add_to(totals[s], p.sums[s], row);
-        }
+    int count = 0;
+    for (Index row = place.row; row < p.grid.rows; row += p.grid.row_step(), ++count) {
+      const Pack<width> made = producer.template at<width>(row, place.column);
+      if (p.plain != nullptr) {
+        made.store(p.plain + row * p.grid.columns + place.column);
+        continue;
       }
+      machine.pack(p.first_temporary()) = made;
+      machine.run_steps(row);
+      machine.add_to_sums(row, count == 0);
     }
-    HUBEL_DEVICE_UNROLL for (int s = 0; s < Program::most_sums; ++s) {
-      if (s < p.sum_count) totals[s].store(p, s, place);
-    }
+    machine.store_sums(place, count);
   }
 };
+
+template <int least_blocks, class Producer>
+void interpret(const Formulas& formulas, const Producer& producer, Buffers buffers, void* workspace,
+               float* target = nullptr) {
+  const Program program = formulas.bind(buffers, workspace, target);
+  if (program.grid.width == 4) {
+    launch<least_blocks>(Interpreter<Producer, 4>{program, producer}, program.grid.blocks(), formulas.shared_bytes());
+  } else {
+    launch<least_blocks>(Interpreter<Producer, 1>{program, producer}, program.grid.blocks(), formulas.shared_bytes());
+  }
+  formulas.finish_sums(buffers, program);
+}
 
 }  // namespace hubel::cuda

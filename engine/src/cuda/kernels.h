@@ -2,7 +2,6 @@
 
 // The function that prepares each of the GPU's kernels.
 
-#include "core/fail.h"
 #include "cuda/context.h"
 #include "graph/geometry.h"
 #include "ops/windows.h"
@@ -41,11 +40,6 @@ struct LayerDims {
         y(pass == Pass::Forward ? job.output().dims : job.input(pass == Pass::InputGrad ? 0 : 1).dims) {}
   const Dims &x, &weight, &y;
 };
-
-/// Window kernels number a map's pixels with an int.
-inline void require_countable_maps(const Dims& a, const Dims& b) {
-  require(std::max(a[2] * a[3], b[2] * b[3]) < INT32_MAX, "cuda", "a map has 2^31 pixels or more");
-}
 
 /// Sums in a fixed order, as `stages` say, and multiplies by `scale`.
 class Summation {

@@ -11,7 +11,7 @@ class ProductKernel final : public Kernel {
   ProductKernel(const Job& job, const MatrixProduct& shape)
       : node_(*job.anchor),
         s_(shape),
-        product_({s_.count, s_.rows, s_.columns, s_.depth}, {s_.rows * s_.columns, s_.columns}, true, room_) {
+        product_({s_.count, s_.rows, s_.columns, s_.depth}, {s_.rows * s_.columns, 1, s_.columns}, true, room_) {
     workspace_bytes = room_.bytes();
     algorithm = "tiled";
   }
@@ -26,7 +26,7 @@ class ProductKernel final : public Kernel {
   void run(Buffers buffers, void* workspace) const {
     const Matrix<!flip_a> a{buffer(buffers, node_.inputs[0]), s_.a_stride(), s_.rows * s_.depth};
     const Matrix<flip_b> b{buffer(buffers, node_.inputs[1]), s_.b_stride(), s_.columns * s_.depth};
-    product_.run<false>(a, b, buffer(buffers, node_.outputs[0]), workspace);
+    product_.run<false>(a, b, a.stride % 4 == 0 && b.stride % 4 == 0, buffer(buffers, node_.outputs[0]), workspace);
   }
 
   const Node& node_;

@@ -7,61 +7,18 @@ namespace {
 
 using Kind = Program::Kind;
 
-/// Without channels to follow, any length of row will do.
+bool is_temporary(Kind kind) { return kind == Kind::Temporary || kind == Kind::Block; }
+
+/// Without channels to follow, all elements are one row, which wastes no thread.
 bool is_flat(const FormulaList& list) {
   return list.sums.empty() && std::ranges::all_of(list.slots, [](const FormulaList::Slot& slot) {
            return slot.kind == Kind::Dense || slot.kind == Kind::Scalar || slot.kind == Kind::Temporary;
          });
 }
 
-template <class Visit>
-void for_each_use(FormulaList& list, const Visit& visit) {
-  for (FormulaList::Step& step : list.steps) {
-    std::ranges::for_each(step.operands, visit);
-    visit(step.target);
-  }
-  for (FormulaList::Sum& sum : list.sums) std::ranges::for_each(sum.operands, visit);
-}
-
-/// The same list with its slots in a recipe's places.
-std::optional<FormulaList> in_recipe_order(const FormulaList& list) {
-  using namespace slots;
-  // The next free place and the end, in the order of `Kind`.
-  std::pair<int, int> ranges[] = {{d0, c0}, {c0, s0}, {s0, t0}, {0, 0}, {t0, made}, {made, count}};
-  FormulaList ordered = list;
-  ordered.slots.assign(count, {});
-  std::vector<int> places(list.slots.size(), -1);
-  bool fits = true;
-  for_each_use(ordered, [&](int& slot) {
-    auto& [next, end] = ranges[static_cast<int>(list.slots[slot].kind)];
-    fits = fits && (places[slot] >= 0 || next < end);
-    if (!fits) return;
-    if (places[slot] < 0) ordered.slots[places[slot] = next++] = list.slots[slot];
-    slot = places[slot];
-  });
-  return fits ? std::optional(std::move(ordered)) : std::nullopt;
-}
-
 }  // namespace
 
-Signature Formulas::signature(const FormulaList& list) {
-  const std::optional<FormulaList> ordered = in_recipe_order(list);
-  Signature words;
-  if (!ordered) return words;
-  for (const FormulaList::Step& step : ordered->steps) {
-    words.push_back(static_cast<int>(step.formula));
-    words.insert(words.end(), step.operands.begin(), step.operands.end());
-    words.push_back(step.target);
-  }
-  for (const FormulaList::Sum& sum : ordered->sums) {
-    words.push_back(formula_count + static_cast<int>(sum.kind));
-    words.insert(words.end(), sum.operands.begin(), sum.operands.end());
-  }
-  return words;
-}
-
-Formulas::Formulas(const FormulaList& list, Room& room, Index image_pixels)
-    : list_(in_recipe_order(list).value_or(list)), compiled_(find_launch(signature(list))) {
+Formulas::Formulas(FormulaList list, Room& room) : list_(std::move(list)) {
   Program& p = program_;
   p.step_count = static_cast<int>(list_.steps.size());
   p.sum_count = static_cast<int>(list_.sums.size());
@@ -69,18 +26,15 @@ Formulas::Formulas(const FormulaList& list, Room& room, Index image_pixels)
   require(list_.slots.size() <= Program::most_slots && p.step_count <= Program::most_steps &&
               p.sum_count <= Program::most_sums,
           "cuda", "too many formulas for one kernel");
-  const Index elements = list_.rows * list_.columns;
-  const Index columns = image_pixels > 0 || !is_flat(list) ? list_.columns : elements % 4 == 0 ? 4 : 1;
-  const Index rows = elements / columns;
-  // Few rows are spread over threads first.
-  p.bundles = {rows, image_pixels > 0 ? image_pixels : elements <= 1 << 16 ? rows : ceil_div(rows, Bundle::most)};
-  p.grid = RowGrid(p.bundles.count(), columns, p.sum_count > 0 ? 512 : 1 << 14);
+  p.grid = is_flat(list_)    ? RowGrid(1, list_.rows * list_.columns, 1, 1)
+           : p.sum_count > 0 ? RowGrid(list_.rows, list_.columns, 4, 512)
+                             : RowGrid(list_.rows, list_.columns, 1, 1 << 14);
   totals_ = room.take<double>(p.grid.parts * p.sum_count * 2 * list_.columns);
 
   std::vector<Program::Axis> axes;
   for (size_t i = 0; i < list_.slots.size(); ++i) {
     const FormulaList::Slot& slot = list_.slots[i];
-    p.slots[i].kind = slot.kind;
+    p.slots[i].kind = is_temporary(slot.kind) ? Kind::Temporary : slot.kind;
     if (slot.kind != Kind::Gathered) continue;
     p.slots[i].number = static_cast<std::uint8_t>(axes.size() / p.rank);
     for (int axis = p.rank - 1; axis >= 0; --axis) axes.push_back({list_.stored_dims[axis], slot.strides[axis]});
@@ -114,42 +68,49 @@ void Formulas::place_temporaries() {
     for (const int slot : sum.operands) last_read[slot] = program_.step_count;
   }
   // A step reads all its operands before it writes, so its result may take the place of one.
-  std::vector<int> busy_until;
-  for (int step = 0; step < program_.step_count; ++step) {
-    const int target = list_.steps[step].target;
-    if (list_.slots[target].kind != Kind::Temporary) continue;
+  std::vector<int> busy_until{-1};
+  const auto place = [&](size_t slot, int step) {
     auto spot = std::ranges::find_if(busy_until, [&](int until) { return until <= step; });
     if (spot == busy_until.end()) spot = busy_until.emplace(spot);
-    *spot = last_read[target];
-    program_.slots[target].number = static_cast<std::uint8_t>(spot - busy_until.begin());
+    *spot = last_read[slot];
+    program_.slots[slot].number = static_cast<std::uint8_t>(program_.first_temporary() + (spot - busy_until.begin()));
+  };
+  for (size_t slot = 0; slot < list_.slots.size(); ++slot) {
+    if (list_.slots[slot].kind == Kind::Block) place(slot, -1);
+  }
+  for (int step = 0; step < program_.step_count; ++step) {
+    const int target = list_.steps[step].target;
+    if (list_.slots[target].kind == Kind::Temporary) place(target, step);
   }
   temporaries_ = static_cast<int>(busy_until.size());
 }
 
-Formulas Formulas::through_memory(FormulaList list, Room& room) {
-  for (FormulaList::Slot& slot : list.slots) {
-    if (slot.kind == Kind::Block) slot.kind = Kind::Dense;
-  }
-  return {list, room};
-}
-
-FormulaList Formulas::storing(const Dims& dims) {
+Formulas Formulas::storing(const Dims& dims, Room& room) {
   const Index columns = inner_size(dims);
-  return {.stored_dims = in_storage_order(dims),
-          .rows = element_count(dims) / columns,
-          .columns = columns,
-          .slots = {{Kind::Block}, {Kind::Dense}},
-          .steps = {{Formula::Copy, {0}, 1}}};
+  return {{.stored_dims = in_storage_order(dims),
+           .rows = element_count(dims) / columns,
+           .columns = columns,
+           .slots = {{Kind::Block}, {Kind::Dense}},
+           .steps = {{Formula::Copy, {0}, 1}}},
+          room};
 }
 
-Program Formulas::bind(Buffers buffers, void* workspace, float* loose) const {
+Program Formulas::bind(Buffers buffers, void* workspace, float* target) const {
   Program p = program_;
   for (size_t i = 0; i < list_.slots.size(); ++i) {
-    const ValueId value = list_.slots[i].value;
-    p.addresses[i] = value == no_value ? loose : buffer(buffers, value);
+    const FormulaList::Slot& slot = list_.slots[i];
+    if (!is_temporary(slot.kind)) p.addresses[i] = slot.value == no_value ? target : buffer(buffers, slot.value);
   }
   if (p.sum_count > 0) p.totals = totals_.in(workspace);
+  const bool copies = p.sum_count == 0 && p.step_count == 1 && p.steps[0].formula == Formula::Copy;
+  if (copies && list_.slots[p.steps[0].operands[0]].kind == Kind::Block) p.plain = p.addresses[p.steps[0].target];
   return p;
+}
+
+Index Formulas::shared_bytes() const {
+  // In the end the temporaries' memory serves to merge the threads' sums, each as large as four packs.
+  const int packs = program_.first_temporary() + std::max(temporaries_, program_.sum_count > 0 ? 4 : 0);
+  return Index{packs} * threads * program_.grid.width * Index{sizeof(float)};
 }
 
 Input::Input(const Job& job, size_t number, Room& room, bool may_transform) {
@@ -157,8 +118,11 @@ Input::Input(const Job& job, size_t number, Room& room, bool may_transform) {
   if (list.is_plain()) {
     data_ = list.plain;
   } else if (!may_transform || !fit(list)) {
+    for (FormulaList::Slot& slot : list.slots) {
+      if (slot.kind == Kind::Block) slot.kind = Kind::Dense;
+    }
     computed_ = room.take(list.rows * list.columns);
-    beforehand_ = Formulas::through_memory(std::move(list), room);
+    beforehand_.emplace(std::move(list), room);
   }
 }
 
@@ -182,7 +146,7 @@ bool Input::fit(const FormulaList& list) {
 
 Source Input::bind(Buffers buffers, void* workspace) const {
   if (!beforehand_) return {buffer(buffers, data_), buffer(buffers, scale_), buffer(buffers, shift_), rectifies_};
-  beforehand_->run(buffers, workspace, computed_.in(workspace));
+  beforehand_->run(buffers, workspace, nullptr, computed_.in(workspace));
   return {computed_.in(workspace)};
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// A job's formulas and sums, encoded for the kernels that run them.
+// A job's formulas and sums, encoded for the kernel that interprets them.
 
 #include <optional>
 
@@ -9,15 +9,6 @@
 #include "graph/formula_list.h"
 
 namespace hubel::cuda {
-
-/// A recipe's values: dense ones, those for each channel, scalars, temporaries, and the anchor's result.
-/// Each kind is numbered in the order of first use.
-namespace slots {
-enum Name : std::uint8_t { d0, d1, d2, d3, d4, d5, d6, d7, c0, c1, c2, c3, s0, s1, s2, t0, t1, t2, made, count };
-}
-
-/// Each step's formula, operands and target, and then each sum's kind and operands.
-using Signature = std::vector<int>;
 
 /// Travels as a kernel's parameter.
 struct Program {
@@ -45,10 +36,13 @@ struct Program {
     Index stride;
   };
 
-  /// The grid's rows are the bundles.
-  Bundles bundles;
+  /// Each sum keeps its centre and two totals in the first packs. The anchor's value comes next.
+  HUBEL_SHARED int first_temporary() const { return 3 * sum_count; }
+
   RowGrid grid;
   int step_count, sum_count, rank;
+  /// Where the anchor's value goes if nothing else is to be done.
+  float* plain;
   /// As [part][sum][2][column].
   double* totals;
   const Axis* axes;
@@ -60,31 +54,22 @@ struct Program {
 
 class Formulas {
  public:
-  /// With `image_pixels`, a bundle is one pixel of several images.
-  Formulas(const FormulaList& list, Room& room, Index image_pixels = 0);
-  /// The anchor's side of the list lies in memory, at the `loose` that `run` is given.
-  static Formulas through_memory(FormulaList list, Room& room);
-  /// Copies the anchor's result, of this shape, to the `loose` that `bind` is given.
-  static FormulaList storing(const Dims& dims);
-  /// Empty if the list's values do not fit a recipe's.
-  static Signature signature(const FormulaList& list);
+  Formulas(FormulaList list, Room& room);
+  /// Writes the anchor's value, of this shape, to the `target` that `bind` is given.
+  static Formulas storing(const Dims& dims, Room& room);
 
-  bool is_compiled() const { return compiled_ != nullptr; }
-  Program bind(Buffers buffers, void* workspace, float* loose = nullptr) const;
+  Program bind(Buffers buffers, void* workspace, float* target = nullptr) const;
+  Index shared_bytes() const;
   /// Adds up the blocks' totals, and stores the results.
   void finish_sums(Buffers buffers, const Program& program) const;
-  /// Runs all of a list that has no anchor's side.
-  void run(Buffers buffers, void* workspace, float* loose = nullptr) const;
+  /// Runs all of it. The anchor's value, if there is one, lies in `from`.
+  void run(Buffers buffers, void* workspace, const float* from = nullptr, float* target = nullptr) const;
 
  private:
-  using Launch = void (*)(const Program&);
-  static Launch find_launch(const Signature& signature);
   void place_temporaries();
 
   FormulaList list_;
   Program program_{};
-  /// Null if it must be interpreted.
-  Launch compiled_ = nullptr;
   int temporaries_ = 0;
   Room::Part<double> totals_;
   Table<Program::Axis> axes_;

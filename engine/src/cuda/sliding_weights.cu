@@ -1,24 +1,24 @@
 // The weight gradients of perceptrons and of depthwise convolution. Each block sums its share of the
 // windows, and the blocks' results are then added in a fixed order.
 
-#include "cuda/reader.cuh"
+#include "cuda/interpreter.cuh"
 
 namespace hubel::cuda {
 namespace {
 
 constexpr int taps_at_once = 4;
 
-/// A block takes four taps of one unit. The grid's rows are bundles of windows.
+/// A block takes four taps of one unit. The grid's rows are windows.
 template <int width>
 struct SumWindows {
   Source x;
   const float* dy;
   /// As [part][channel][tap], or with shared weights as [block][unit][tap] and [block][unit].
   float *weight_parts, *bias_parts;
-  Bundles bundles;
   RowGrid grid;
   SlidingAxis rows, columns;
-  Divisor<int> across, tap_groups, units, kernel_width, side;
+  Divisor<Index> across, down;
+  Divisor<int> tap_groups, units, kernel_width, side;
 
   __device__ void operator()() const {
     auto block = static_cast<int>(blockIdx.x);
@@ -55,32 +55,26 @@ struct SumWindows {
   __device__ void add_windows(const RowGrid::Place& place, int unit, int first_tap, Sums<float, width>* totals) const {
     const Reader<width> reader(x, place.column);
     const int unit_column = side.take(unit);
-    for (Index number = place.row; number < grid.rows; number += grid.row_step()) {
-      const Bundle bundle = bundles[number];
-      auto i = static_cast<int>(bundle.pixel);
-      const int j = across.take(i);
-      const Index output = (i * rows.units + unit) * columns.output + j * columns.units + unit_column;
-      // Each tap's pixel, or -1 outside.
-      int inputs[taps_at_once];
+    for (Index window = place.row; window < grid.rows; window += grid.row_step()) {
+      Index image = window;
+      const Index j = across.take(image);
+      const Index i = down.take(image);
+      const Index output =
+          (image * rows.output + i * rows.units + unit) * columns.output + j * columns.units + unit_column;
+      const auto gradient = Pack<width>::load(dy + output * grid.columns + place.column);
+      Pack<width> loaded[taps_at_once] = {};
+      bool inside[taps_at_once];
       HUBEL_DEVICE_UNROLL for (int t = 0; t < taps_at_once; ++t) {
         int k = first_tap + t;
         const Index column = j * columns.stride - columns.padding + kernel_width.take(k) * columns.dilation;
         const Index row = i * rows.stride - rows.padding + k * rows.dilation;
-        const bool inside = k < rows.kernel && row >= 0 && row < rows.input && column >= 0 && column < columns.input;
-        inputs[t] = inside ? static_cast<int>(row * columns.input + column) : -1;
+        inside[t] = k < rows.kernel && row >= 0 && row < rows.input && column >= 0 && column < columns.input;
+        if (inside[t]) loaded[t] = reader.load(((image * rows.input + row) * columns.input + column) * grid.columns);
       }
-      HUBEL_DEVICE_ROLL for (Index image = bundle.first_image; image < bundle.first_image + bundle.size; ++image) {
-        const auto gradient =
-            Pack<width>::load(dy + (image * rows.output * columns.output + output) * grid.columns + place.column);
-        Pack<width> loaded[taps_at_once];
-        HUBEL_DEVICE_UNROLL for (int t = 0; t < taps_at_once; ++t) loaded[t] =
-            reader.load((image * rows.input * columns.input + std::max(inputs[t], 0)) * grid.columns);
-        reader.transform(loaded);
-        HUBEL_DEVICE_UNROLL for (int lane = 0; lane < width; ++lane) {
-          totals[taps_at_once].values[lane] += gradient[lane];
-          HUBEL_DEVICE_UNROLL for (int t = 0; t < taps_at_once; ++t) {
-            if (inputs[t] >= 0) totals[t].values[lane] += gradient[lane] * loaded[t][lane];
-          }
+      HUBEL_DEVICE_UNROLL for (int lane = 0; lane < width; ++lane) {
+        totals[taps_at_once].values[lane] += gradient[lane];
+        HUBEL_DEVICE_UNROLL for (int t = 0; t < taps_at_once; ++t) {
+          if (inside[t]) totals[t].values[lane] += gradient[lane] * reader.transform(loaded[t], lane);
         }
       }
     }
@@ -94,10 +88,7 @@ class WeightGradKernel final : public Kernel {
         shape_(shape),
         shares_weights_(shares_weights),
         x_(job, 0, room_),
-        bundles_(shape.batch * windows(shape.rows) * windows(shape.columns),
-                 windows(shape.rows) * windows(shape.columns)),
-        grid_(bundles_.count(), shape.in_channels, 768) {
-    require_countable_maps(job.input(0).dims, job.input(1).dims);
+        grid_(shape.batch * windows(shape.rows) * windows(shape.columns), shape.in_channels, 4, 1024) {
     const Index parts = shares_weights ? grid_.blocks() : grid_.parts;
     weight_parts_ = room_.take(parts * job.output().elements());
     sum_weights_ = Summation({{1, parts, job.output().elements()}}, room_);
@@ -126,16 +117,16 @@ class WeightGradKernel final : public Kernel {
                                  buffer(buffers, node_.inputs[1]),
                                  weight_parts_.in(workspace),
                                  shares_weights_ ? bias_parts_.in(workspace) : nullptr,
-                                 bundles_,
                                  grid_,
                                  shape_.rows,
                                  shape_.columns,
                                  windows(shape_.columns),
+                                 windows(shape_.rows),
                                  tap_groups,
                                  units(),
                                  shape_.columns.kernel,
                                  shape_.columns.units};
-    launch<3>(body, grid_.blocks() * units() * tap_groups, threads * sizeof(Sums<float, taps_at_once + 1>));
+    launch(body, grid_.blocks() * units() * tap_groups, threads * sizeof(Sums<float, taps_at_once + 1>));
   }
 
   const Node& node_;
@@ -143,7 +134,6 @@ class WeightGradKernel final : public Kernel {
   bool shares_weights_;
   Room room_;
   Input x_;
-  Bundles bundles_;
   RowGrid grid_;
   Room::Part<float> weight_parts_, bias_parts_;
   Summation sum_weights_, sum_biases_;

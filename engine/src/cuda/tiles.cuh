@@ -1,11 +1,10 @@
 #pragma once
 
-// The tiled matrix product that dense layers and all passes of convolution share. Each warp makes
-// 32 x 32 results by itself, straight from memory, so narrow and shallow products waste little.
+// The tiled matrix product that dense layers and all passes of convolution share. A block makes
+// 128 x 64 results, and each of its warps 32 x 32.
 //
-// An operand is read by two indices, of which `inner` runs along memory: `outer(group, i)` and
-// `inner(j)` decode them, and `element(outer, inner)` finds it.
-// `vectors` promises that the inner indices come in aligned fours.
+// An operand is read by two indices, of which `inner` runs along memory: `outer(i)` and `inner(j)`
+// decode them, and `address(group, outer, inner)` gives the element, or null for a zero.
 
 #include "cuda/kernels.h"
 #include "cuda/launch.cuh"
@@ -13,36 +12,23 @@
 
 namespace hubel::cuda {
 
-constexpr int tile_side = 32, tile_depth = 16, warps = threads / 32;
-
-/// One that does not exist is zero.
-struct Element {
-  const float* address;
-  bool exists = true;
-};
+constexpr int tile_rows = 128, tile_columns = 64, tile_depth = 32;
 
 /// `deep` says whether memory runs along the depth, as in a row-major left factor.
 template <bool deep>
 struct Matrix {
   static constexpr bool inner_is_depth = deep;
-  Matrix(const float* values, Index row_stride, Index between_groups)
-      : data(values),
-        stride(row_stride),
-        group_stride(between_groups),
-        vectors(stride % 4 == 0 && group_stride % 4 == 0) {}
-
-  __device__ const float* outer(int group, int i) const { return data + group * group_stride + i * stride; }
-  __device__ int inner(int j) const { return j; }
-  __device__ Element element(const float* line, int j) const { return {line + j}; }
-
   const float* data;
   Index stride, group_stride;
-  bool vectors;
+
+  __device__ Index outer(int i) const { return i * stride; }
+  __device__ int inner(int j) const { return j; }
+  __device__ const float* address(int group, Index line, int j) const { return data + group * group_stride + line + j; }
 };
 
-/// Where results go. A row's number counts images, their rows and their columns, and its results are neighbours.
+/// Where results go. A row's number counts images, their rows and their columns.
 struct ResultLayout {
-  Index group_stride, pixel_stride, line_stride = 0, image_stride = 0, start = 0;
+  Index group_stride, column_stride, pixel_stride, line_stride = 0, image_stride = 0, start = 0;
   Divisor<int> width = INT32_MAX, height = 1;
 };
 
@@ -50,175 +36,143 @@ struct ProductShape {
   Index groups, rows, columns, depth;
 };
 
-/// A thread's 4 x 4 part of an operand's tile, as [index][depth].
-using Fragment = float[4][4];
-
-/// With g = lane / 4, a thread holds four indices from here on. The order puts four neighbouring
-/// columns of the result in one thread. Its four depths start at lane % 4 * 4.
-__device__ inline int first_index(int g) { return g % 2 * 16 + g / 2 * 4; }
-
-template <class Operand>
-class FragmentReader {
+/// One operand's way from memory, through registers, into shared memory.
+template <class Operand, int size, bool vectors>
+class Stage {
  public:
   static constexpr bool deep = Operand::inner_is_depth;
+  /// The padding spreads a warp's reads over all banks.
+  static constexpr int pitch = deep ? tile_depth + 4 : size + 8;
+  static constexpr int floats = pitch * (deep ? size : tile_depth);
 
-  /// Indices from `end` on repeat others, since their results are dropped.
-  __device__ FragmentReader(const Operand& operand, int group, int first, int end) : operand_(operand), group_(group) {
-    HUBEL_DEVICE_UNROLL for (int i = 0; i < 4; ++i) {
-      const int index = first + i < end ? first + i : 0;
-      if constexpr (deep) {
-        fixed_[i] = operand.outer(group, index);
-      } else {
-        fixed_[i] = operand.inner(index);
+  __device__ explicit Stage(float* memory) : memory_(memory) {}
+
+  /// Starts to load from (`first`, `depth`) on. What lies past `end` or `depth_end` is zero.
+  __device__ void fetch(const Operand& operand, int group, int first, int end, int depth, int depth_end) {
+    const int inner = (deep ? depth : first) + own_inner();
+    const int inner_end = deep ? depth_end : end;
+    HUBEL_DEVICE_UNROLL for (int i = 0; i < count; ++i) {
+      const int outer = (deep ? first : depth) + own_outer(i);
+      packs_[i] = Pack<4>::filled(0);
+      if (outer >= (deep ? end : depth_end)) continue;
+      const auto line = operand.outer(outer);
+      HUBEL_DEVICE_UNROLL for (int j = 0; j < (vectors ? 1 : 4); ++j) {
+        const float* const from =
+            inner + j < inner_end ? operand.address(group, line, operand.inner(inner + j)) : nullptr;
+        if (from == nullptr) continue;
+        if constexpr (vectors) {
+          packs_[i] = Pack<4>::load(from);
+        } else {
+          packs_[i][j] = *from;
+        }
       }
     }
   }
 
-  /// Depths from `end` on are zero.
-  __device__ void read(int first, int end, Fragment& values) const {
-    if (operand_.vectors) return read_vectors(first, end, values);
-    HUBEL_DEVICE_UNROLL for (int k = 0; k < 4; ++k) {
-      const auto depth = moving(std::min(first + k, end - 1));
-      HUBEL_DEVICE_UNROLL for (int i = 0; i < 4; ++i) {
-        const Element from = element(fixed_[i], depth);
-        values[i][k] = from.exists && first + k < end ? *from.address : 0;
-      }
+  template <bool rounds>
+  __device__ void publish() {
+    HUBEL_DEVICE_UNROLL for (int i = 0; i < count; ++i) {
+      HUBEL_DEVICE_UNROLL for (int j = 0; j < (rounds ? 4 : 0); ++j) packs_[i][j] = to_tf32(packs_[i][j]);
+      packs_[i].store(memory_ + own_outer(i) * pitch + own_inner());
     }
+  }
+
+  __device__ float at(int index, int depth) const {
+    return memory_[deep ? index * pitch + depth : depth * pitch + index];
   }
 
  private:
-  using Outer = decltype(std::declval<Operand>().outer(0, 0));
-  using Inner = decltype(std::declval<Operand>().inner(0));
-  using Fixed = std::conditional_t<deep, Outer, Inner>;
-  using Moving = std::conditional_t<deep, Inner, Outer>;
-
-  __device__ void read_vectors(int first, int end, Fragment& values) const {
-    HUBEL_DEVICE_UNROLL for (int line = 0; line < 4; ++line) {
-      const int depth = deep ? first : first + line;
-      const Element from = element(fixed_[deep ? line : 0], moving(depth < end ? depth : 0));
-      const Pack<4> pack = from.exists && depth < end ? Pack<4>::load(from.address) : Pack<4>::filled(0);
-      HUBEL_DEVICE_UNROLL for (int j = 0; j < 4; ++j)(deep ? values[line][j] : values[j][line]) = pack[j];
-    }
+  static constexpr int packs_across = (deep ? tile_depth : size) / 4;
+  static constexpr int count = size * tile_depth / 4 / threads;
+  __device__ static int own_inner() { return static_cast<int>(threadIdx.x % packs_across) * 4; }
+  __device__ static int own_outer(int i) {
+    return static_cast<int>(threadIdx.x / packs_across) + i * (threads / packs_across);
   }
 
-  __device__ Moving moving(int depth) const {
-    if constexpr (deep) {
-      return operand_.inner(depth);
-    } else {
-      return operand_.outer(group_, depth);
-    }
-  }
-
-  __device__ Element element(const Fixed& index, const Moving& depth) const {
-    if constexpr (deep) {
-      return operand_.element(index, depth);
-    } else {
-      return operand_.element(depth, index);
-    }
-  }
-
-  const Operand& operand_;
-  int group_;
-  Fixed fixed_[4];
+  float* memory_;
+  Pack<4> packs_[count];
 };
 
-/// A thread's results: its four rows, by four columns from lane % 4 * 4 on in each half of the tile.
-using TileSums = Pack<4>[4][2];
-
-__device__ inline void multiply_on_tensor_cores(Fragment& a, Fragment& b, TileSums& sums) {
-  HUBEL_DEVICE_UNROLL for (int i = 0; i < 16; ++i) {
-    a[i / 4][i % 4] = to_tf32(a[i / 4][i % 4]);
-    b[i / 4][i % 4] = to_tf32(b[i / 4][i % 4]);
-  }
-  HUBEL_DEVICE_UNROLL for (int piece = 0; piece < 16; ++piece) {
-    const int k = piece / 8 * 2;
-    const int i = piece / 4 % 2 * 2;
-    const int j = piece % 4;
-    float c[4] = {sums[i][0][j], sums[i][1][j], sums[i + 1][0][j], sums[i + 1][1][j]};
-    multiply_add(c, {a[i][k], a[i + 1][k], a[i][k + 1], a[i + 1][k + 1]}, {b[j][k], b[j][k + 1]});
-    HUBEL_DEVICE_UNROLL for (int n = 0; n < 4; ++n) sums[i + n / 2][n % 2][j] = c[n];
-  }
-}
-
-/// Where a warp's threads show each other their fragments, as [operand][depth][four indices].
-using Staging = Pack<4>[2][tile_depth][tile_side / 4];
-
-__device__ inline void multiply_in_float32(const Fragment& a, const Fragment& b, TileSums& sums) {
-  Staging& staged = shared<Staging>()[threadIdx.x / 32];
-  const int own = first_index(static_cast<int>(threadIdx.x % 32 / 4)) / 4;
-  const int t = static_cast<int>(threadIdx.x % 4);
-  // Each four depths are rotated further, which spreads the writes over all banks.
-  const auto at = [&](int operand, int depth, int pack) -> Pack<4>& {
-    return staged[operand][depth][pack ^ depth / 4];
-  };
-  __syncwarp();
-  HUBEL_DEVICE_UNROLL for (int k = 0; k < 4; ++k) {
-    at(0, 4 * t + k, own) = {a[0][k], a[1][k], a[2][k], a[3][k]};
-    at(1, 4 * t + k, own) = {b[0][k], b[1][k], b[2][k], b[3][k]};
-  }
-  __syncwarp();
-  HUBEL_DEVICE_ROLL for (int depth = 0; depth < tile_depth; depth += 2) {
-    HUBEL_DEVICE_UNROLL for (int step = 0; step < 4; ++step) {
-      const Pack<4> left = at(0, depth + step / 2, own);
-      const Pack<4> right = at(1, depth + step / 2, step % 2 * 4 + t);
-      HUBEL_DEVICE_UNROLL for (int i = 0; i < 16; ++i) sums[i / 4][step % 2][i % 4] += left[i / 4] * right[i % 4];
-    }
-  }
-}
-
-template <class A, class B, bool tensor_cores>
+template <class A, class B, bool vectors, bool tensor_cores>
 struct Tiles {
+  using Left = Stage<A, tile_rows, vectors>;
+  using Right = Stage<B, tile_columns, vectors>;
+  /// As `multiply_add` holds them: two by four pieces of 16 x 8.
+  using Results = float[2][4][4];
+
   A a;
   B b;
   float* result;
   ResultLayout layout;
-  int rows, columns, depth, split_depth, groups;
+  int rows, columns, depth, split_depth;
   Index split_stride;
   Divisor<int> column_tiles, row_tiles, splits;
 
   __device__ void operator()() const {
-    auto group = static_cast<int>(blockIdx.x * warps + threadIdx.x / 32);
-    const int left = column_tiles.take(group) * tile_side;
-    const int top = row_tiles.take(group) * tile_side;
+    auto group = static_cast<int>(blockIdx.x);
+    const int left = column_tiles.take(group) * tile_columns;
+    const int top = row_tiles.take(group) * tile_rows;
     const int split = splits.take(group);
-    if (group >= groups) return;
     const int begin = split * split_depth;
     const int end = depth - begin < split_depth ? depth : begin + split_depth;
-    const int own_index = first_index(static_cast<int>(threadIdx.x % 32 / 4));
-    const int own_depth = static_cast<int>(threadIdx.x % 4) * 4;
+    const int warp_top = static_cast<int>(threadIdx.x / 32 % 4) * 32;
+    const int warp_left = static_cast<int>(threadIdx.x / 128) * 32;
 
-    const FragmentReader first(a, group, top + own_index, rows);
-    const FragmentReader second(b, group, left + own_index, columns);
-    TileSums sums = {};
-    HUBEL_DEVICE_ROLL for (int k = begin; k < end; k += tile_depth) {
-      Fragment of_a;
-      Fragment of_b;
-      first.read(k + own_depth, end, of_a);
-      second.read(k + own_depth, end, of_b);
-      if constexpr (tensor_cores) {
-        multiply_on_tensor_cores(of_a, of_b, sums);
-      } else {
-        multiply_in_float32(of_a, of_b, sums);
+    Left first(shared<float>());
+    Right second(shared<float>() + Left::floats);
+    Results sums = {};
+    HUBEL_DEVICE_ROLL for (int k = begin; k < end + tile_depth; k += tile_depth) {
+      // The next piece is on its way while the last one is multiplied.
+      if (k < end) {
+        first.fetch(a, group, top, rows, k, end);
+        second.fetch(b, group, left, columns, k, end);
       }
+      if (k > begin && top + warp_top < rows && left + warp_left < columns)
+        multiply(first, second, warp_top, warp_left, sums);
+      if (k >= end) break;
+      __syncthreads();
+      first.template publish<tensor_cores>();
+      second.template publish<tensor_cores>();
+      __syncthreads();
     }
-    store(result + layout.start + split * split_stride + group * layout.group_stride, top + own_index, left + own_depth,
+    store(result + layout.start + split * split_stride + group * layout.group_stride, top + warp_top, left + warp_left,
           sums);
   }
 
-  __device__ void store(float* to, int top, int left, const TileSums& sums) const {
-    HUBEL_DEVICE_UNROLL for (int i = 0; i < 4; ++i) {
-      int row = top + i;
-      if (row >= rows) break;
-      float* line = to + layout.width.take(row) * layout.pixel_stride;
-      line += layout.height.take(row) * layout.line_stride;
-      line += row * layout.image_stride;
-      HUBEL_DEVICE_UNROLL for (int half = 0; half < 2; ++half) {
-        const int column = left + 16 * half;
-        // Every stride of a layout is a multiple of its columns.
-        if (columns % 4 == 0 && column < columns) sums[i][half].store(line + column);
+  __device__ static void multiply(const Left& first, const Right& second, int top, int left, Results& sums) {
+    const int g = static_cast<int>(threadIdx.x % 32 / 4);
+    const int t = static_cast<int>(threadIdx.x % 4);
+    HUBEL_DEVICE_ROLL for (int base = 0; base < tile_depth; base += tensor_cores ? 8 : 2) {
+      HUBEL_DEVICE_UNROLL for (int i = 0; i < 2; ++i) {
+        const int row = top + 16 * i + g;
         HUBEL_DEVICE_UNROLL for (int j = 0; j < 4; ++j) {
-          if (columns % 4 != 0 && column + j < columns) line[column + j] = sums[i][half][j];
+          const int column = left + 8 * j;
+          if constexpr (tensor_cores) {
+            const int k = base + t;
+            multiply_add(sums[i][j],
+                         {first.at(row, k), first.at(row + 8, k), first.at(row, k + 4), first.at(row + 8, k + 4)},
+                         {second.at(column + g, k), second.at(column + g, k + 4)});
+          } else {
+            HUBEL_DEVICE_UNROLL for (int term = 0; term < 8; ++term) {
+              const int k = base + term / 4;
+              sums[i][j][term % 4] += first.at(row + term % 4 / 2 * 8, k) * second.at(column + 2 * t + term % 2, k);
+            }
+          }
         }
+      }
+    }
+  }
+
+  __device__ void store(float* to, int top, int left, const Results& sums) const {
+    HUBEL_DEVICE_UNROLL for (int i = 0; i < 4; ++i) {
+      int row = top + 8 * i + static_cast<int>(threadIdx.x % 32 / 4);
+      if (row >= rows) continue;
+      Index offset = layout.width.take(row) * layout.pixel_stride;
+      offset += layout.height.take(row) * layout.line_stride;
+      offset += row * layout.image_stride;
+      HUBEL_DEVICE_UNROLL for (int j = 0; j < 8; ++j) {
+        const int column = left + j / 2 * 8 + static_cast<int>(threadIdx.x % 4) * 2 + j % 2;
+        if (column < columns) to[offset + column * layout.column_stride] = sums[i / 2][j / 2][i % 2 * 2 + j % 2];
       }
     }
   }
@@ -233,29 +187,36 @@ class TiledProduct {
     require(std::max({shape.rows, shape.columns, shape.depth}) < (Index{1} << 31) - (1 << 24), "cuda",
             "a convolution or a matrix product has about 2^31 rows or more; use a smaller batch");
     // Long sums are split too, which bounds their rounding error.
-    const Index wanted = std::max(std::min(2048 / tiles(), shape.depth / 64), std::min<Index>(shape.depth / 8192, 256));
-    split_depth_ = round_up(ceil_div(shape.depth, may_split ? std::max<Index>(wanted, 1) : 1), tile_depth);
+    const Index wanted = std::max(std::min(ceil_div(256, tiles()), shape.depth / 128), shape.depth / 8192);
+    split_depth_ = round_up(ceil_div(shape.depth, may_split ? std::clamp<Index>(wanted, 1, 256) : 1), tile_depth);
     splits_ = ceil_div(shape.depth, split_depth_);
-    require(tiles() * splits_ < INT32_MAX - warps, "cuda", "a tensor is too large for one launch; use a smaller batch");
     if (splits_ == 1) return;
     parts_ = room.take(splits_ * results());
     sum_ = Summation({{1, splits_, results()}}, room);
   }
 
+  /// `vectors` promises that both operands' inner indices come in aligned fours.
   template <bool tensor_cores, class A, class B>
-  void run(const A& a, const B& b, float* result, void* workspace) const {
+  void run(const A& a, const B& b, bool vectors, float* result, void* workspace) const {
     float* const to = splits_ > 1 ? parts_.in(workspace) : result;
-    launch(Tiles<A, B, tensor_cores>{a, b, to, layout_, static_cast<int>(shape_.rows), static_cast<int>(shape_.columns),
-                                     static_cast<int>(shape_.depth), static_cast<int>(split_depth_),
-                                     static_cast<int>(shape_.groups), results(), ceil_div(shape_.columns, tile_side),
-                                     ceil_div(shape_.rows, tile_side), splits_},
-           ceil_div(tiles() * splits_, warps), tensor_cores ? 0 : warps * sizeof(Staging));
+    vectors ? launch_tiles<Tiles<A, B, true, tensor_cores>, 2>(a, b, to)
+            : launch_tiles<Tiles<A, B, false, tensor_cores>, 1>(a, b, to);
     if (splits_ > 1) sum_(to, result, workspace);
   }
 
  private:
   Index results() const { return shape_.groups * shape_.rows * shape_.columns; }
-  Index tiles() const { return shape_.groups * ceil_div(shape_.rows, tile_side) * ceil_div(shape_.columns, tile_side); }
+  Index tiles() const {
+    return shape_.groups * ceil_div(shape_.rows, tile_rows) * ceil_div(shape_.columns, tile_columns);
+  }
+
+  template <class Body, int least_blocks, class A, class B>
+  void launch_tiles(const A& a, const B& b, float* to) const {
+    launch<least_blocks>(Body{a, b, to, layout_, static_cast<int>(shape_.rows), static_cast<int>(shape_.columns),
+                              static_cast<int>(shape_.depth), static_cast<int>(split_depth_), results(),
+                              ceil_div(shape_.columns, tile_columns), ceil_div(shape_.rows, tile_rows), splits_},
+                         tiles() * splits_, (Body::Left::floats + Body::Right::floats) * sizeof(float));
+  }
 
   ProductShape shape_;
   ResultLayout layout_;

@@ -1,57 +1,119 @@
 // Operations in which each output pixel mixes a few rows by a few columns of one channel: pooling,
 // resizing, perceptrons, depthwise convolution, and the input gradients of all of them.
 
-#include "cuda/recipe.cuh"
-#include "cuda/windows.cuh"
+#include "cuda/interpreter.cuh"
 
 namespace hubel::cuda {
 namespace {
 
-using namespace slots;
-
-/// Runs a producer and the formulas that follow it: in one kernel if they are among the `Recipes`,
-/// and otherwise through the workspace.
-template <class Producer, class... Recipes>
-class Outlet {
- public:
-  Outlet(const FormulaList& list, const Dims& dims, Room& room) {
-    const Signature signature = Formulas::signature(list);
-    const bool packs = list.columns % 4 == 0;
-    const Start store = packs ? Store::start<4, Producer> : Store::start<1, Producer>;
-    start_ = Store::matches(signature) ? store : nullptr;
-    ((start_ = packs && Recipes::matches(signature) ? Recipes::template start<4, Producer> : start_), ...);
-    const bool fused = start_ != nullptr;
-    first_.emplace(fused ? list : Formulas::storing(dims), room, dims[2] * dims[3]);
-    if (fused) return;
-    start_ = store;
-    rest_ = Formulas::through_memory(list, room);
-    between_ = room.take(element_count(dims));
-  }
-
-  void operator()(const Producer& producer, Buffers buffers, void* workspace, float* loose = nullptr) const {
-    if (rest_) loose = between_.in(workspace);
-    const Program program = first_->bind(buffers, workspace, loose);
-    start_(program, producer);
-    rest_ ? rest_->run(buffers, workspace, loose) : first_->finish_sums(buffers, program);
-  }
-
- private:
-  using Store = Recipe<Let<d0, Formula::Copy, made>>;
-  using Start = void (*)(const Program&, const Producer&);
-  Start start_;
-  std::optional<Formulas> first_, rest_;
-  Room::Part<float> between_;
+struct alignas(16) Term {
+  Index offset;
+  float weight;
+  /// A row's and a column's add up to the number of a weight, or of an input pixel.
+  int tap;
 };
 
-/// With the gradients of what comes before pooling: an activation after a batch norm or a bias, or a residual block.
-template <class Producer>
-using GradientOutlet = Outlet<
-    Producer, Recipe<Let<d1, Formula::AffineReluGrad, made, d0, c0, c1>, Sum<SumKind::Covariance, d1, d0, c2>>,
-    Recipe<Let<t0, Formula::AddRelu, d0, c0>, Let<d1, Formula::ReluGrad, made, t0>, Sum<SumKind::Plain, d1>>,
-    Recipe<Let<d1, Formula::ScaledTanhGrad, made, d0>, Sum<SumKind::Plain, d1>>,
-    Recipe<Let<t0, Formula::Add, d0, made>, Let<d2, Formula::ReluGrad, t0, d1>, Sum<SumKind::Covariance, d2, d3, c0>>,
-    Recipe<Let<t0, Formula::Add, d0, made>, Let<d2, Formula::ReluGrad, t0, d1>, Sum<SumKind::Covariance, d2, d3, c0>,
-           Sum<SumKind::Covariance, d2, d4, c1>>>;
+/// Each output's terms along one axis.
+struct AxisTerms {
+  const Index* starts;
+  const Term* terms;
+};
+
+struct Windows {
+  Source source;
+  AxisTerms rows, columns;
+  Divisor<Index> width, height;
+  Index image_floats;
+
+  struct Pixel {
+    Index y, x, image_start;
+  };
+
+  __device__ Pixel pixel(Index row) const {
+    const Index x = width.take(row);
+    const Index y = height.take(row);
+    return {y, x, row * image_floats};
+  }
+
+  /// Calls `visit(reader, loaded, offset, weight, tap)` for each term, with four loads in flight.
+  template <int lanes, class Visit>
+  __device__ void for_terms(const Pixel& at, Index column, const Visit& visit) const {
+    const Reader<lanes> reader(source, column);
+    const Term* const first_row = rows.terms + rows.starts[at.y];
+    const Term* const first_column = columns.terms + columns.starts[at.x];
+    const auto down = static_cast<int>(rows.starts[at.y + 1] - rows.starts[at.y]);
+    const auto across = static_cast<int>(columns.starts[at.x + 1] - columns.starts[at.x]);
+    HUBEL_DEVICE_ROLL for (int r = 0; r < down; r += 2) {
+      const Term row[2] = {first_row[r], first_row[r + 1 < down ? r + 1 : r]};
+      HUBEL_DEVICE_ROLL for (int c = 0; c < across; c += 2) {
+        const Term col[2] = {first_column[c], first_column[c + 1 < across ? c + 1 : c]};
+        const auto offset = [&](int k) { return at.image_start + row[k / 2].offset + col[k % 2].offset; };
+        const auto exists = [&](int k) { return r + k / 2 < down && c + k % 2 < across; };
+        Pack<lanes> loaded[4] = {};
+        HUBEL_DEVICE_UNROLL for (int k = 0; k < 4; ++k) {
+          if (exists(k)) loaded[k] = reader.load(offset(k));
+        }
+        HUBEL_DEVICE_UNROLL for (int k = 0; k < 4; ++k) {
+          if (!exists(k)) continue;
+          visit(reader, loaded[k], offset(k), row[k / 2].weight * col[k % 2].weight, row[k / 2].tap + col[k % 2].tap);
+        }
+      }
+    }
+  }
+};
+
+struct Mix : Windows {
+  /// The terms' own; a table of them; one table for each channel; or 1 where the output pixel won a maximum.
+  enum Weights : std::uint8_t { Fixed, Shared, PerChannel, Winners };
+  Weights kind = Fixed;
+  const float* weights = nullptr;
+  Index taps = 0;
+  /// For each of a perceptron layer's units, which make a square of this side.
+  const float* bias = nullptr;
+  Divisor<Index> side = {};
+
+  template <int lanes>
+  __device__ Pack<lanes> at(Index row, Index column) const {
+    const Pixel place = pixel(row);
+    Pixel unit = place;
+    auto total = Pack<lanes>::filled(bias != nullptr ? bias[side.take(unit.y) * side.value() + side.take(unit.x)] : 0);
+    const auto own = static_cast<int>(place.y * width.value() + place.x);
+    for_terms<lanes>(place, column, [&](const auto& reader, const auto& loaded, Index offset, float weight, int tap) {
+      auto factors = Pack<lanes>::filled(kind == Shared ? weights[tap] : weight);
+      if (kind == Winners) factors = Pack<lanes>::load(weights + offset + column);
+      HUBEL_DEVICE_UNROLL for (int i = 0; i < lanes; ++i) {
+        const float value = reader.transform(loaded, i);
+        if (kind == PerChannel) factors[i] = weights[(column + i) * taps + tap];
+        total[i] += kind != Winners ? value * factors[i] : __float_as_int(factors[i]) == own ? value : 0;
+      }
+    });
+    return total;
+  }
+};
+
+/// As in PyTorch, the winner is the last NaN, or else the first maximum.
+struct Maximum : Windows {
+  /// Whether to give the bits of the winner's number instead of its value.
+  bool gives_winner;
+
+  template <int lanes>
+  __device__ Pack<lanes> at(Index row, Index column) const {
+    auto best = Pack<lanes>::filled(-INFINITY);
+    int winners[lanes];
+    HUBEL_DEVICE_UNROLL for (int i = 0; i < lanes; ++i) winners[i] = INT32_MAX;
+    for_terms<lanes>(pixel(row), column, [&](const auto& reader, const auto& loaded, Index, float, int tap) {
+      HUBEL_DEVICE_UNROLL for (int i = 0; i < lanes; ++i) {
+        const float value = reader.transform(loaded, i);
+        const bool wins = Math::is_nan(value) ? !Math::is_nan(best[i]) || tap > winners[i]
+                                              : value > best[i] || (value == best[i] && tap < winners[i]);
+        best[i] = wins ? value : best[i];
+        winners[i] = wins ? tap : winners[i];
+      }
+    });
+    HUBEL_DEVICE_UNROLL for (int i = 0; i < lanes; ++i) best[i] = gives_winner ? __int_as_float(winners[i]) : best[i];
+    return best;
+  }
+};
 
 /// The forward pass's terms, along the rows for axis 0 and along the columns for axis 1.
 using TermsAlong = std::function<std::vector<MixedTerm>(int axis)>;
@@ -61,7 +123,7 @@ class Geometry {
  public:
   /// `row_stride` is in pixels, and by default a row's width.
   Geometry(const Dims& from, const Dims& to, const TermsAlong& along, bool backward, Index row_stride = 0) {
-    require_countable_maps(from, to);
+    require(std::max(from[2] * from[3], to[2] * to[3]) < INT32_MAX, "cuda", "a map has 2^31 pixels or more");
     const Mixture rows(along(0), backward, to[2], (row_stride > 0 ? row_stride : from[3]) * from[1]);
     const Mixture columns(along(1), backward, to[3], from[1]);
     Dims starts;
@@ -77,6 +139,7 @@ class Geometry {
                 {starts_.data(), terms_.data()},
                 {starts_.data() + rows.starts.size(), terms_.data() + rows.offsets.size()},
                 to[3],
+                to[2],
                 from[1] * from[2] * from[3]};
   }
 
@@ -92,27 +155,30 @@ class Geometry {
   Windows windows_{};
 };
 
+constexpr int window_blocks = 2;
+
 class MixKernel : public Kernel {
  public:
   MixKernel(const Job& job, const TermsAlong& along, bool backward, Index row_stride = 0)
       : input_(job, 0, room_),
-        outlet_(FormulaList::writer(job), job.output().dims, room_),
+        writer_(FormulaList::writer(job), room_),
         geometry_(job.input(0).dims, job.output().dims, along, backward, row_stride) {
     workspace_bytes = room_.bytes();
   }
 
   void run(Buffers buffers, void* workspace) const final {
     Mix mix{geometry_.over(input_.bind(buffers, workspace))};
-    add_weights(mix, buffers);
-    outlet_(mix, buffers, workspace);
+    add_weights(mix, buffers, workspace);
+    interpret<window_blocks>(writer_, mix, buffers, workspace);
   }
 
- private:
-  virtual void add_weights(Mix& /*mix*/, Buffers /*buffers*/) const {}
-
+ protected:
+  virtual void add_weights(Mix& /*mix*/, Buffers /*buffers*/, void* /*workspace*/) const {}
   Room room_;
+
+ private:
   Input input_;
-  GradientOutlet<Mix> outlet_;
+  Formulas writer_;
   Geometry geometry_;
 };
 
@@ -162,9 +228,10 @@ class SlidingKernel final : public MixKernel {
   }
 
  private:
-  void add_weights(Mix& mix, Buffers buffers) const override {
+  void add_weights(Mix& mix, Buffers buffers, void* /*workspace*/) const override {
+    mix.kind = shares_weights_ ? Mix::Shared : Mix::PerChannel;
     mix.weights = buffer(buffers, weight_);
-    mix.channel_stride = shares_weights_ ? 0 : shape_.rows.kernel * shape_.columns.kernel;
+    mix.taps = shape_.rows.kernel * shape_.columns.kernel;
     mix.bias = buffer(buffers, bias_);
     mix.side = shape_.rows.units;
   }
@@ -181,44 +248,39 @@ class MaximumFinder {
       : y_(finds_winners ? job.input(0).dims : job.output().dims),
         x_(job.input(finds_winners ? 1 : 0).dims),
         input_(job, finds_winners ? 1 : 0, room),
-        outlet_(finds_winners ? Formulas::storing(y_) : FormulaList::writer(job), y_, room),
+        writer_(finds_winners ? Formulas::storing(y_, room) : Formulas(FormulaList::writer(job), room)),
         geometry_(x_, y_, pooling_terms(job, x_, y_, false), false) {}
 
   void operator()(Buffers buffers, void* workspace, float* target = nullptr) const {
-    outlet_({geometry_.over(input_.bind(buffers, workspace)), target != nullptr}, buffers, workspace, target);
+    const Maximum maximum{geometry_.over(input_.bind(buffers, workspace)), target != nullptr};
+    interpret<window_blocks>(writer_, maximum, buffers, workspace, target);
   }
 
  private:
   const Dims &y_, &x_;
   Input input_;
-  Outlet<Maximum> outlet_;
+  Formulas writer_;
   Geometry geometry_;
 };
 
-class MaxGradKernel final : public Kernel {
+class MaxGradKernel final : public MixKernel {
  public:
   explicit MaxGradKernel(const Job& job)
-      : gradient_(job.anchor->inputs[0]),
+      : MixKernel(job, pooling_terms(job, job.output().dims, job.input(0).dims, false), true),
         find_(job, true, room_),
-        winners_(room_.take(job.input(0).elements())),
-        outlet_(FormulaList::writer(job), job.output().dims, room_),
-        geometry_(job.input(0).dims, job.output().dims, pooling_terms(job, job.output().dims, job.input(0).dims, false),
-                  true) {
+        winners_(room_.take(job.input(0).elements())) {
     workspace_bytes = room_.bytes();
   }
 
-  void run(Buffers buffers, void* workspace) const override {
+ private:
+  void add_weights(Mix& mix, Buffers buffers, void* workspace) const override {
     find_(buffers, workspace, winners_.in(workspace));
-    outlet_({geometry_.over({buffer(buffers, gradient_)}), winners_.in(workspace)}, buffers, workspace);
+    mix.kind = Mix::Winners;
+    mix.weights = winners_.in(workspace);
   }
 
- private:
-  ValueId gradient_;
-  Room room_;
   MaximumFinder find_;
   Room::Part<float> winners_;
-  GradientOutlet<Winnings> outlet_;
-  Geometry geometry_;
 };
 
 /// A whole large map is too much for one thread.
@@ -226,7 +288,7 @@ class GlobalAverage final : public Kernel {
  public:
   explicit GlobalAverage(const Job& job)
       : input_(job, 0, room_, false),
-        writer_(Formulas::through_memory(FormulaList::writer(job), room_)),
+        writer_(FormulaList::writer(job), room_),
         sum_(reduction_stages(job.input(0).dims, job.output().dims), room_),
         means_(room_.take(job.output().elements())),
         share_(1 / static_cast<float>(job.input(0).dims[2] * job.input(0).dims[3])) {

@@ -29,8 +29,6 @@ template <class Math, class Load, class Store>
                                                         const Store& store) {
   const auto weight = load(u.weight);
   const auto gradient = load(u.gradient) * gradient_scale + weight * u.decay;
-  // No load can overtake a store, and a GPU would wait twice.
-  const auto old_second = u.second_moment != nullptr ? load(u.second_moment) : gradient;
   auto direction = gradient;
   if (u.first_moment != nullptr) {
     const auto first = load(u.first_moment) * u.first_keep + gradient * u.first_gain;
@@ -38,7 +36,7 @@ template <class Math, class Load, class Store>
     direction = u.nesterov ? gradient + first * u.first_keep : first;
   }
   if (u.second_moment != nullptr) {
-    const auto second = old_second * u.second_keep + gradient * gradient * u.second_gain;
+    const auto second = load(u.second_moment) * u.second_keep + gradient * gradient * u.second_gain;
     store(u.second_moment, second);
     direction /= Math::sqrt(second) * u.second_scale + u.epsilon;
   }

@@ -17,8 +17,7 @@ std::atomic<std::uint64_t> last_id{0};
 ProfileRow row_for(const Job& job, const Kernel& kernel) {
   std::vector<std::string> names;
   for (const Node* node : job.nodes) {
-    const bool has_algorithm =
-        node == (job.anchor != nullptr ? job.anchor : job.nodes.back()) && *kernel.algorithm != '\0';
+    const bool has_algorithm = node == job.anchor && *kernel.algorithm != '\0';
     names.push_back(has_algorithm ? text(node->op->name, "[", kernel.algorithm, "]") : node->op->name);
   }
   std::set<ValueId> touched;

@@ -30,7 +30,6 @@ namespace hubel::shim {
 /// Runs `body` once for each thread, each on a fiber of its own.
 void run_grid(unsigned blocks, unsigned threads, size_t shared_bytes, const std::function<void()>& body);
 void block_barrier();
-void warp_barrier();
 /// Publishes up to 6 floats of this lane, and gives those of all 32 lanes, once they have published.
 using Published = float[6];
 const Published* exchange(std::initializer_list<float> values);
@@ -39,7 +38,6 @@ cudaError_t enqueue_kernel(std::function<void()> kernel);
 }  // namespace hubel::shim
 
 inline void __syncthreads() { hubel::shim::block_barrier(); }
-inline void __syncwarp() { hubel::shim::warp_barrier(); }
 inline float __shfl_xor_sync(unsigned /*mask*/, float value, int bits) {
   return hubel::shim::exchange({value})[threadIdx.x % 32 ^ bits][0];
 }

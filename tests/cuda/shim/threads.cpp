@@ -138,10 +138,6 @@ void block_barrier() {
   if (++fibers[threadIdx.x].barriers != controls().skipped_barrier) pause(State::AtBlockBarrier);
 }
 
-void warp_barrier() {
-  if (++fibers[threadIdx.x].barriers != controls().skipped_barrier) pause(State::AtWarpBarrier);
-}
-
 const Published* exchange(std::initializer_list<float> values) {
   Published* const lanes = published[threadIdx.x / 32][fibers[threadIdx.x].exchanges++ % 2];
   std::ranges::copy(values, lanes[threadIdx.x % 32]);
